@@ -1,0 +1,1 @@
+"""A random forest for regression, fast on predictors that vary smoothly over a grid."""
