@@ -1,0 +1,1 @@
+"""The settings: one module per subject, and `load`, which checks and resolves them."""

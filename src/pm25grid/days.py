@@ -1,0 +1,32 @@
+"""Days are UTC days, held as consecutive `datetime64[D]` values."""
+
+from collections.abc import Sequence
+from datetime import date
+
+import numpy as np
+
+
+def days_between(first: date | str, last: date | str) -> np.ndarray:
+    """Every day from `first` to `last`, both included."""
+    return np.arange(np.datetime64(first, "D"), np.datetime64(last, "D") + 1)
+
+
+def day_of_year(days: np.ndarray) -> np.ndarray:
+    return (days - days.astype("datetime64[Y]")).astype(int) + 1
+
+
+def month(days: np.ndarray) -> np.ndarray:
+    return days.astype("datetime64[M]").astype(int) % 12 + 1
+
+
+def day_of_week(days: np.ndarray) -> np.ndarray:
+    """Monday is 0."""
+    return (days.astype(int) + 3) % 7
+
+
+def describe_days(days: Sequence[np.datetime64] | np.ndarray, most: int = 4) -> str:
+    """Days as ranges, for a message: `2020-01-01 to 2020-01-31, 2020-03-05`."""
+    ordered = np.unique(np.asarray(days, "datetime64[D]"))
+    runs = np.split(ordered, np.flatnonzero(np.diff(ordered).astype(int) > 1) + 1)
+    text = ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]} to {run[-1]}" for run in runs[:most])
+    return text if len(runs) <= most else f"{text} and {len(runs) - most} more spells"

@@ -1,0 +1,98 @@
+"""Where a source's pixels lie, and which of them speak for a place."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from pm25grid.grid import Grid, Places, reproject
+
+if TYPE_CHECKING:
+    from scipy.spatial import KDTree
+
+
+@dataclass(frozen=True, eq=False)
+class Lattice:
+    """Pixel centres along two monotonic axes in any CRS. Pixel `row * len(x) + column` is (y[row], x[column]).
+
+    Longitudes run from -180 to 180. Each axis needs at least two pixels, which give their size.
+    """
+
+    crs: str
+    x: np.ndarray
+    y: np.ndarray
+
+    @classmethod
+    def of(cls, grid: Grid) -> Self:
+        return cls(grid.crs, grid.x, grid.y)
+
+    def centres(self, crs: str) -> np.ndarray:
+        """(pixels, 2) coordinates in `crs`."""
+        x, y = np.meshgrid(self.x, self.y)
+        return np.column_stack(reproject(self.crs, crs, x.ravel(), y.ravel()))
+
+    def nearest(self, places: Places) -> np.ndarray:
+        """The pixel that holds each place; -1 outside."""
+        column, row = (np.floor(position + 0.5) for position in self._positions(places))
+        return np.where(np.isnan(column + row), -1, row * len(self.x) + column).astype(np.int32)
+
+    def neighbours(self, places: Places) -> tuple[np.ndarray, np.ndarray]:
+        """The four pixels around each place and their bilinear weights, both (places, 4)."""
+        corners, shares = [], []
+        for position, axis in zip(self._positions(places), (self.x, self.y), strict=True):
+            position = np.clip(np.nan_to_num(position), 0, len(axis) - 1)
+            low = np.minimum(position.astype(np.int32), len(axis) - 2)
+            corners.append(np.stack([low, low + 1], 1))
+            shares.append(np.stack([low + 1 - position, position - low], 1))
+        pixels = corners[1][:, :, None] * len(self.x) + corners[0][:, None, :]
+        weights = shares[1][:, :, None] * shares[0][:, None, :]
+        return pixels.reshape(-1, 4), weights.reshape(-1, 4)
+
+    def _positions(self, places: Places) -> tuple[np.ndarray, np.ndarray]:
+        x, y = places.within(self.crs)
+        return _position(self.x, x), _position(self.y, y)
+
+
+def _position(axis: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Fractional indices along an axis; NaN beyond the outer pixels' edges."""
+    axis = np.asarray(axis, float)
+    if axis[0] > axis[-1]:
+        axis, values = -axis, -values
+    knots = np.r_[1.5 * axis[0] - 0.5 * axis[1], axis, 1.5 * axis[-1] - 0.5 * axis[-2]]
+    indices = np.r_[-0.5, np.arange(len(axis)), len(axis) - 0.5 - 1e-9]
+    return np.interp(values, knots, indices, left=np.nan, right=np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class Scatter:
+    """Stations, or the pixels of a curvilinear grid, in the grid's CRS. None speaks beyond `reach` metres."""
+
+    crs: str
+    x: np.ndarray
+    y: np.ndarray
+    reach: float
+
+    def centres(self, crs: str) -> np.ndarray:
+        return np.column_stack(reproject(self.crs, crs, self.x, self.y))
+
+    def nearest(self, places: Places) -> np.ndarray:
+        distance, pixel = self._tree.query(np.column_stack(places.within(self.crs)))
+        return np.where(distance <= self.reach, pixel, -1).astype(np.int32)
+
+    def neighbours(self, places: Places, count: int = 8) -> tuple[np.ndarray, np.ndarray]:
+        """Inverse-distance weights that fall to zero at the next point out, so the surface has no seams."""
+        ranks = list(range(1, count + 2))
+        distance, pixels = self._tree.query(np.column_stack(places.within(self.crs)), ranks)
+        closeness = 1 / np.maximum(distance, 1.0)
+        weights = (closeness[:, :-1] - closeness[:, -1:]) ** 2 + 1e-12 * closeness[:, :-1] ** 2
+        return np.minimum(pixels[:, :-1], len(self.x) - 1), weights / weights.sum(1, keepdims=True)
+
+    @cached_property
+    def _tree(self) -> "KDTree":
+        from scipy.spatial import KDTree
+
+        return KDTree(np.column_stack([self.x, self.y]))
+
+
+Geometry = Lattice | Scatter

@@ -1,0 +1,147 @@
+"""The cells that get a value."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from pyproj import Transformer
+
+from pm25grid.files import writing
+
+LONLAT = "EPSG:4326"
+
+
+def reproject(source: str, target: str, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Coordinates in another CRS, always in the order (x or longitude, y or latitude)."""
+    x, y = np.asarray(x, float), np.asarray(y, float)
+    if source == target:
+        return x, y
+    new_x, new_y = Transformer.from_crs(source, target, always_xy=True).transform(x.tolist(), y.tolist())
+    return np.asarray(new_x), np.asarray(new_y)
+
+
+@dataclass(frozen=True, eq=False)
+class Places:
+    """Points, as a rule the centres of cells. Coordinates are in metres."""
+
+    crs: str
+    x: np.ndarray
+    y: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def __getitem__(self, which: slice | np.ndarray) -> Self:
+        return replace(self, x=self.x[which], y=self.y[which])
+
+    @cached_property
+    def xy(self) -> np.ndarray:
+        return np.column_stack([self.x, self.y])
+
+    @cached_property
+    def lonlat(self) -> tuple[np.ndarray, np.ndarray]:
+        return reproject(self.crs, LONLAT, self.x, self.y)
+
+    def within(self, crs: str) -> tuple[np.ndarray, np.ndarray]:
+        return self.lonlat if crs == LONLAT else reproject(self.crs, crs, self.x, self.y)
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Square cells in a projected CRS. Row 0 is the northernmost, as in a GeoTIFF.
+
+    A cell holds its western and southern edges. Arrays over `cells` list only those in the mask.
+    """
+
+    crs: str
+    resolution: float
+    bounds: tuple[float, float, float, float]  # xmin, ymin, xmax, ymax
+    inside: np.ndarray | None = None  # bool (rows, columns); None is every cell
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        xmin, ymin, xmax, ymax = self.bounds
+        return round((ymax - ymin) / self.resolution), round((xmax - xmin) / self.resolution)
+
+    @property
+    def mask(self) -> np.ndarray:
+        return np.ones(self.shape, bool) if self.inside is None else self.inside
+
+    @property
+    def x(self) -> np.ndarray:
+        """Centres of the columns, rising."""
+        return self.bounds[0] + (np.arange(self.shape[1]) + 0.5) * self.resolution
+
+    @property
+    def y(self) -> np.ndarray:
+        """Centres of the rows, falling."""
+        return self.bounds[3] - (np.arange(self.shape[0]) + 0.5) * self.resolution
+
+    @cached_property
+    def cells(self) -> np.ndarray:
+        """Flat indices of the cells in the mask, in Z-order: the forest is fastest on runs of neighbours."""
+        flat = np.flatnonzero(self.mask)
+        row, column = np.divmod(flat, self.shape[1])
+        key = np.zeros_like(flat)
+        for bit in range(max(self.shape).bit_length()):
+            key |= (column >> bit & 1) << 2 * bit | (row >> bit & 1) << 2 * bit + 1
+        return flat[np.argsort(key)]
+
+    @cached_property
+    def places(self) -> Places:
+        row, column = np.divmod(self.cells, self.shape[1])
+        return Places(self.crs, self.x[column], self.y[row])
+
+    def snap(self, x: np.ndarray, y: np.ndarray) -> Places:
+        """The centres of the cells that hold these points, as if the grid went on for ever."""
+        size, (xmin, ymin) = self.resolution, self.bounds[:2]
+        return Places(
+            self.crs,
+            xmin + (np.floor((np.asarray(x) - xmin) / size) + 0.5) * size,
+            ymin + (np.floor((np.asarray(y) - ymin) / size) + 0.5) * size,
+        )
+
+    def flat_index(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """row * columns + column of the cells that hold these points; -1 beyond the bounds."""
+        rows, columns = self.shape
+        column = np.floor((np.asarray(x) - self.bounds[0]) / self.resolution)
+        row = rows - 1 - np.floor((np.asarray(y) - self.bounds[1]) / self.resolution)
+        within = (row >= 0) & (row < rows) & (column >= 0) & (column < columns)
+        return np.where(within, row * columns + column, -1).astype(np.int64)
+
+    def cell_index(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Positions in `cells` of the cells that hold these points; -1 outside the mask."""
+        position = np.full(self.mask.size + 1, -1)
+        position[self.cells] = np.arange(len(self.cells))
+        return position[self.flat_index(x, y)]
+
+    def to_raster(self, values: np.ndarray, fill: float = np.nan) -> np.ndarray:
+        """Spread (..., cells) over (..., rows, columns)."""
+        raster = np.full((*values.shape[:-1], self.mask.size), fill, values.dtype)
+        raster[..., self.cells] = values
+        return raster.reshape(*values.shape[:-1], *self.shape)
+
+    def padded(self, margin: float = 30_000.0) -> "Grid":
+        """An unmasked grid that reaches `margin` metres further, for monitors and land use just outside."""
+        extra = float(np.ceil(margin / self.resolution) * self.resolution)
+        xmin, ymin, xmax, ymax = self.bounds
+        return Grid(self.crs, self.resolution, (xmin - extra, ymin - extra, xmax + extra, ymax + extra))
+
+    def bounds_in(self, crs: str) -> tuple[float, float, float, float]:
+        """The box around the grid in another CRS: west, south, east, north."""
+        transformer = Transformer.from_crs(self.crs, crs, always_xy=True)
+        return transformer.transform_bounds(*self.bounds, densify_pts=101)
+
+    def save(self, path: Path | str) -> None:
+        with writing(path) as partial, partial.open("wb") as file:
+            np.savez_compressed(
+                file, crs=self.crs, resolution=self.resolution, bounds=self.bounds, mask=self.mask
+            )
+
+    @classmethod
+    def load(cls, path: Path | str) -> Self:
+        with np.load(path) as stored:
+            bounds = tuple(stored["bounds"].tolist())
+            return cls(str(stored["crs"]), float(stored["resolution"]), bounds, stored["mask"])

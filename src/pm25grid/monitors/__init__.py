@@ -1,0 +1,1 @@
+"""Monitor readings, and their cleaning into one table a year."""

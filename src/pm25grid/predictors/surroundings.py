@@ -1,0 +1,34 @@
+"""Land use around each cell."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+
+from pm25grid.geometry import Lattice
+from pm25grid.layers import Layer
+
+
+def surroundings(layers: Iterable[Layer], radii: Sequence[float]) -> list[Layer]:
+    """Each land-use layer averaged over each radius (km).
+
+    The weights are Gaussian, with the spread of a disc of that radius: a disc's edge would draw rings.
+    """
+    widened = []
+    for layer in layers:
+        lattice = layer.geometry
+        if layer.role not in ("land_use", "population") or not isinstance(lattice, Lattice):
+            continue
+        values = layer.values.reshape(len(lattice.y), len(lattice.x))
+        valid = ~np.isnan(values)
+        for radius in radii:
+            spread = 500 * radius / (lattice.x[1] - lattice.x[0])
+            total, cover = (
+                gaussian_filter(part.astype(np.float32), spread, mode="constant")
+                for part in (np.where(valid, values, 0), valid)
+            )
+            means = np.divide(total, cover, out=np.full_like(total, np.nan), where=valid)
+            name = f"{layer.name}_{radius:g}km"
+            widened.append(replace(layer, name=name, values=means.reshape(1, -1), role="other"))
+    return widened

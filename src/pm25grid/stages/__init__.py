@@ -1,0 +1,1 @@
+"""The four stages of Schneider et al. 2020."""
