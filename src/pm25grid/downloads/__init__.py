@@ -1,0 +1,1 @@
+"""Getting files from providers into a cache that projects share."""

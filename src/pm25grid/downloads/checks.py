@@ -1,0 +1,126 @@
+"""Whether what arrived is a whole file of the kind that was asked for."""
+
+import bz2
+import gzip
+import html
+import json
+import lzma
+import re
+import struct
+import zipfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+
+from pm25grid.errors import DownloadError
+
+Check = Callable[[Path], None]
+
+_DECOMPRESSORS: dict[bytes, Callable] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+_SIGNATURES = {
+    "zip": (b"PK",),
+    "gzip": (b"\x1f\x8b",),
+    "hdf4": (b"\x0e\x03\x13\x01",),
+    "hdf5": (b"\x89HDF",),
+    "netcdf": (b"\x89HDF", b"CDF"),
+    "tiff": (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
+    "rdata": (*_DECOMPRESSORS, b"RDX", b"X\n"),
+    "json": (b"",),
+    "text": (b"",),
+}
+
+
+class DamagedFileError(DownloadError):
+    """The right kind of file, but cut short or corrupt. Another try may bring it whole."""
+
+
+def expect(*kinds: str) -> Check:
+    """A check that passes a whole file of any of these kinds, and raises `DownloadError` otherwise."""
+    signatures = {kind: _SIGNATURES[kind] for kind in kinds}
+    wanted = " or ".join(kinds)
+
+    def check(path: Path) -> None:
+        with path.open("rb") as file:
+            head = file.read(16384)
+        if not head:
+            raise DamagedFileError("the reply was empty")
+        if re.match(rb"\W*<(!doctype html|html|head|body)", head, re.IGNORECASE):
+            raise DownloadError(f"a web page came in place of a {wanted} file: {readable(head)}")
+        kind = next((kind for kind in kinds if head.startswith(signatures[kind])), None)
+        if kind is None:
+            raise DownloadError(f"the reply is not a {wanted} file: {readable(head)}")
+        try:
+            _VERIFIERS[kind](path)
+        except (OSError, EOFError, ValueError, struct.error, *_ARCHIVE_ERRORS) as error:
+            raise DamagedFileError(f"the {kind} file is cut short or damaged ({error})") from None
+
+    return check
+
+
+def readable(reply: bytes) -> str:
+    """The first words of a provider's reply, without markup."""
+    text = re.sub(r"(?is)<(script|style).*?(</\1>|$)|<[^>]*>", " ", reply.decode(errors="replace"))
+    return "".join(filter(str.isprintable, " ".join(html.unescape(text).split())))[:300]
+
+
+def _verify_zip(path: Path) -> None:
+    with zipfile.ZipFile(path) as archive:
+        if member := archive.testzip():
+            raise ValueError(f"wrong checksum for {member}")
+
+
+def _verify_stream(path: Path) -> None:
+    with path.open("rb") as file:
+        head = file.read(8)
+    for signature, open_stream in _DECOMPRESSORS.items():
+        if head.startswith(signature):
+            with open_stream(path) as stream:
+                while stream.read(1 << 22):
+                    pass
+
+
+def _verify_hdf4(path: Path) -> None:
+    """The file's chain of descriptor blocks gives the place and length of everything in it."""
+    size, block = path.stat().st_size, 4
+    with path.open("rb") as file:
+        while block:
+            file.seek(block)
+            count, following = struct.unpack(">HI", file.read(6))
+            for _, _, offset, length in struct.iter_unpack(">HHii", file.read(12 * count)):
+                if offset + length > size:
+                    raise ValueError(f"{size} of at least {offset + length} bytes")
+            block = following if following > block else 0
+
+
+def _verify_netcdf(path: Path) -> None:
+    import netCDF4
+
+    netCDF4.Dataset(path).close()
+
+
+def _verify_tiff(path: Path) -> None:
+    import rasterio
+
+    with rasterio.open(path) as raster:
+        raster.read(raster.count, window=((raster.height - 1, raster.height), (0, raster.width)))
+
+
+def _verify_json(path: Path) -> None:
+    content = json.loads(path.read_bytes())
+    # Web services such as ArcGIS send their errors with status 200.
+    if isinstance(content, dict) and content.get("error"):
+        raise DownloadError(f"the provider says: {str(content['error'])[:300]}")
+
+
+_ARCHIVE_ERRORS = zipfile.BadZipFile, zlib.error, lzma.LZMAError
+_VERIFIERS: dict[str, Check] = {
+    "zip": _verify_zip,
+    "gzip": _verify_stream,
+    "hdf4": _verify_hdf4,
+    "hdf5": _verify_netcdf,
+    "netcdf": _verify_netcdf,
+    "tiff": _verify_tiff,
+    "rdata": _verify_stream,
+    "json": _verify_json,
+    "text": lambda path: None,
+}

@@ -1,0 +1,170 @@
+"""One file over HTTP, carrying on where an earlier try stopped."""
+
+import logging
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import requests
+import urllib3
+
+from pm25grid.config.downloads import DownloadSettings
+from pm25grid.downloads.addresses import without_credentials
+from pm25grid.downloads.checks import Check, DamagedFileError, readable
+from pm25grid.errors import DownloadError
+from pm25grid.files import read_json, write_json
+
+log = logging.getLogger(__name__)
+
+LONGEST_PAUSE = 60.0  # seconds
+SLOWEST_RATE = 200  # bytes a second; anything slower is a stall
+REPORT_EVERY = 100_000_000  # bytes
+
+
+class NotFoundError(DownloadError):
+    """The provider has no such file."""
+
+
+class PassingError(DownloadError):
+    """A fault that another try may not meet."""
+
+    def __init__(self, reason: str, wait: float = 0.0) -> None:
+        super().__init__(reason)
+        self.wait = wait
+
+
+def pause(settings: DownloadSettings, failures: int, error: PassingError) -> None:
+    """Wait before the next try, or raise if there is to be none."""
+    if failures >= settings.attempts:
+        raise DownloadError(f"{error} (tried {failures} times). Run again later to carry on") from None
+    if error.wait > 2 * LONGEST_PAUSE:
+        raise DownloadError(f"{error}. The provider asks for a pause of {error.wait:.0f} s") from None
+    seconds = max(error.wait, min(settings.retry_wait * 2 ** max(failures - 1, 0), LONGEST_PAUSE))
+    log.info("Trying again in %.0f s: %s", seconds, without_credentials(str(error)))
+    time.sleep(seconds)
+
+
+class Transfer:
+    """Fills `partial`, and notes beside it which version of the file the bytes belong to."""
+
+    def __init__(
+        self,
+        url: str,
+        partial: Path,
+        settings: DownloadSettings,
+        session: Callable[[], requests.Session] | None = None,
+    ) -> None:
+        self.url, self.partial, self.settings = url, partial, settings
+        self.session = session or requests.Session
+        self.note = partial.with_name(partial.name + ".version")
+
+    def run(self, check: Check) -> None:
+        """Return with a whole, checked file. After an error only bytes that can be resumed remain."""
+        try:
+            self._bring_checked(check)
+        except DamagedFileError as error:
+            log.info("Starting again: %s", error)
+            self._bring_checked(check)
+
+    def _bring_checked(self, check: Check) -> None:
+        self._bring()
+        self.note.unlink(missing_ok=True)
+        try:
+            check(self.partial)
+        except Exception:
+            self.partial.unlink()
+            raise
+
+    def _bring(self) -> None:
+        failures, furthest = 0, self._resumable()[0]
+        while True:
+            try:
+                return self._try_once()
+            except PassingError as error:
+                size = self._resumable()[0]
+                if not size:
+                    self._forget()
+                progress = size - furthest > SLOWEST_RATE * self.settings.timeout
+                failures, furthest = 0 if progress else failures + 1, max(size, furthest)
+                pause(self.settings, failures, error)
+
+    def _resumable(self) -> tuple[int, str | None]:
+        """The bytes in hand, and their version."""
+        if self.note.exists() and self.partial.exists():
+            note = read_json(self.note)
+            if note["address"] == without_credentials(self.url):
+                return self.partial.stat().st_size, note["version"]
+        return 0, None
+
+    def _forget(self) -> None:
+        self.note.unlink(missing_ok=True)
+        self.partial.unlink(missing_ok=True)
+
+    def _try_once(self) -> None:
+        start, version = self._resumable()
+        headers = {"Accept-Encoding": "identity"}
+        if start and version:
+            headers |= {"Range": f"bytes={start}-", "If-Range": version}
+        try:
+            with (
+                self.session() as session,
+                session.get(self.url, headers=headers, stream=True, timeout=self.settings.timeout) as reply,
+            ):
+                self._accept(reply, start, version)
+                self._receive(reply)
+        except (requests.Timeout, urllib3.exceptions.ReadTimeoutError):
+            raise PassingError(f"no answer for {self.settings.timeout:g} s") from None
+        except requests.exceptions.SSLError as error:
+            raise DownloadError(f"no secure connection ({_first_cause(error)})") from None
+        except (requests.ConnectionError, urllib3.exceptions.HTTPError) as error:
+            raise PassingError(f"the connection failed ({_first_cause(error)})") from None
+        except requests.RequestException as error:
+            raise DownloadError(str(error)) from None
+
+    def _accept(self, reply: requests.Response, start: int, version: str | None) -> None:
+        """Raise unless the reply's body is the file or the rest of it."""
+        status = reply.status_code
+        if status == 200:
+            self._forget()
+            if version := _version(reply):
+                write_json(self.note, {"address": without_credentials(self.url), "version": version})
+        elif status in (206, 416):
+            follows_on = reply.headers.get("Content-Range", "").startswith(f"bytes {start}-")
+            if not (follows_on and _version(reply) == version):
+                self._forget()
+                raise PassingError("the provider cannot continue the file, which may have changed")
+        else:
+            reason = f"{status} {reply.reason}: {readable(reply.raw.read(16384, True))}".rstrip(": ")
+            if status in (408, 429) or status >= 500:
+                wait = reply.headers.get("Retry-After", "")
+                raise PassingError(reason, float(wait) if wait.isdigit() else 0.0)
+            raise (NotFoundError if status == 404 else DownloadError)(reason)
+
+    def _receive(self, reply: requests.Response) -> None:
+        with self.partial.open("ab") as file:
+            since, size_then = time.monotonic(), file.tell()
+            while chunk := reply.raw.read1(1 << 20, decode_content=True):
+                file.write(chunk)
+                if file.tell() % REPORT_EVERY < len(chunk):
+                    log.info("%d MB of %s", file.tell() // 10**6, without_credentials(self.url))
+                if (seconds := time.monotonic() - since) > self.settings.timeout:
+                    if file.tell() - size_then < SLOWEST_RATE * seconds:
+                        raise PassingError("the data has all but stopped")
+                    since, size_then = time.monotonic(), file.tell()
+            total = reply.headers.get("Content-Range", "").rpartition("/")[2]
+            if total.isdigit() and file.tell() < int(total):
+                raise PassingError(f"only {file.tell()} of {total} bytes came")
+
+
+def _version(reply: requests.Response) -> str | None:
+    """What identifies these very bytes, if anything does."""
+    if reply.headers.get("Content-Encoding", "identity") != "identity":
+        return None
+    tag = reply.headers.get("ETag")
+    return reply.headers.get("Last-Modified") if tag is None else None if tag.startswith("W/") else tag
+
+
+def _first_cause(error: BaseException) -> BaseException:
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    return error
