@@ -1,0 +1,82 @@
+"""Settings of stages 1 and 3, and of their validation."""
+
+from typing import Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from pm25grid.config.section import Section
+
+Scheme = Literal["monitor", "blocks", "buffered", "time", "random"]
+Method = Literal["nearest", "kriging", "lur", "gwr", "boosting", "ensemble"]
+
+
+class ImputeSettings(Section):
+    target: Literal["fraction", "concentration"] = Field(
+        "fraction",
+        description="`fraction` models PM2.5 / PM10 given that day's fraction nearby, and stays below PM10. "
+        "`concentration` is the paper's equation 1.",
+    )
+    trees: PositiveInt = Field(48, description="Trees in the forest.")
+    tried: PositiveInt = Field(3, description="Predictors tried at each split.")
+    min_leaf: PositiveInt = Field(10, description="The fewest site-days in a leaf.")
+    screen: bool = Field(
+        True,
+        description="Keep values that are stuck, in the wrong unit or wildly unlike their neighbours out of "
+        "all training. They are listed, and still scored.",
+    )
+
+
+class FitSettings(Section):
+    trees: PositiveInt = Field(48, description="Trees in each forest.")
+    tried: PositiveInt = Field(12, description="Predictors tried at each split.")
+    min_leaf: PositiveInt = Field(5, description="The fewest site-days in a leaf.")
+    max_rows: PositiveInt | None = Field(
+        40_000, description="The most site-days that one tree draws; empty for all."
+    )
+    offset: float = Field(
+        0.5,
+        ge=0,
+        description="Added to PM2.5 before the logarithm, as a multiple of the year's mean at the monitors.",
+    )
+    kriging: bool = Field(
+        True,
+        description="Blend the forest with the same day's kriged monitors, which a second forest corrects.",
+    )
+    lags: bool = Field(
+        False, description="Give the forest the paper's four annual spatial lags and two monitor distances."
+    )
+    background: bool = Field(
+        True, description="Learn the excess at traffic and industrial sites, and leave it out of the cells."
+    )
+    imputed_weight: float = Field(
+        0.3, gt=0, le=1, description="The forests' weight for an imputed value; a measured one has 1."
+    )
+    unbias: bool = Field(True, description="Undo the low bias of a mean taken in logarithms.")
+    inner_folds: int = Field(
+        4,
+        ge=2,
+        description="Groups of training monitors held out in turn to set the blend and the intervals.",
+    )
+    inner_trees: PositiveInt = Field(16, description="Trees in each of those groups' forests.")
+
+
+class ValidationSettings(Section):
+    schemes: list[Scheme] = Field(
+        ["monitor"],
+        min_length=1,
+        description="What is held out: `monitor`, spatial `blocks`, monitors `buffered` from the rest, spells "
+        "of `time`, or `random` site-days. The first gives the headline scores and cv_predictions.csv.",
+    )
+    folds: int = Field(10, ge=2, description="Folds of each scheme.")
+    buffer: PositiveFloat = Field(
+        10.0, description="Under `buffered`, no monitor this near a held-out one is used, in km."
+    )
+    compare: list[Method] = Field(
+        [], description="Methods to score on the same folds. Inverse-distance weighting is always scored."
+    )
+    max_trees: PositiveInt = Field(100, description="The most trees that a forest has inside a fold.")
+    as_published: bool = Field(
+        False,
+        description="Also score as the paper does: imputed values count as observations, and stage 1 and the "
+        "lags have seen the held-out monitors.",
+    )

@@ -1,0 +1,1 @@
+"""Carrying the monitors' values to other places."""

@@ -1,0 +1,1 @@
+"""How wrong the model is: folds, scores, comparison methods, intervals and trends."""
