@@ -1,0 +1,1 @@
+"""Cubes, summaries, the report and releases."""

@@ -1,0 +1,1 @@
+"""The report: one page for all years, and its figures."""

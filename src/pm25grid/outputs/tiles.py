@@ -1,0 +1,114 @@
+"""Filling a file's variables. HDF5 compresses on one thread, so chunks are made here and stored as they are."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from isal import isal_zlib
+
+from pm25grid.files import writing
+from pm25grid.grid import Grid
+from pm25grid.outputs.netcdf import CHUNK, create_netcdf
+from pm25grid.outputs.variables import Variable
+
+
+@dataclass(frozen=True)
+class Tile:
+    corner: tuple[int, int]
+    cells: slice  # of `grid.cells`
+    source: np.ndarray  # for each place in the tile, its position among those cells; one past them for none
+
+
+class TileWriter:
+    def __init__(self, file: h5py.File, grid: Grid, pool: ThreadPoolExecutor) -> None:
+        self._file, self._pool = file, pool
+        self._tiles = list(_tiles_of(grid))
+        self._steps = len(file["time"])
+        self._depth = min(CHUNK[0], self._steps)
+
+    def write(self, variable: Variable, start: int, values: np.ndarray) -> None:
+        """Store (steps, cells), at most a chunk deep, from the step `start`."""
+        self._store(variable, start, self._encode(variable, values))
+
+    def repeat(self, variable: Variable, values: np.ndarray) -> None:
+        """Store the same (cells,) at every step."""
+        chunks = list(self._encode(variable, np.broadcast_to(values, (self._depth, len(values)))))
+        for start in range(0, self._steps, self._depth):
+            self._store(variable, start, chunks)
+
+    def _encode(self, variable: Variable, values: np.ndarray) -> Iterator[bytes]:
+        return self._pool.map(lambda tile: _compress(variable, values, tile, self._depth), self._tiles)
+
+    def _store(self, variable: Variable, start: int, chunks: Iterable[bytes]) -> None:
+        stored = self._file[variable.name]
+        for tile, chunk in zip(self._tiles, chunks, strict=True):
+            stored.id.write_direct_chunk((start, *tile.corner), chunk)
+
+
+@contextmanager
+def writing_netcdf(
+    path: Path | str,
+    grid: Grid,
+    spans: np.ndarray,
+    variables: Sequence[Variable],
+    attributes: dict[str, Any],
+    threads: int = 1,
+) -> Iterator[TileWriter]:
+    with writing(path) as partial:
+        create_netcdf(partial, grid, spans, variables, attributes)
+        # Nobody else knows this name, and many cluster file systems have no locks.
+        with h5py.File(partial, "r+", locking=False) as file, ThreadPoolExecutor(threads) as pool:
+            yield TileWriter(file, grid, pool)
+
+
+def slabs(
+    blocks: Iterable[dict[str, np.ndarray]], days: int, cells: int
+) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
+    """Runs of days cut to the depth of a chunk, each with its first day's position."""
+    done = 0
+    for block in blocks:
+        length = len(next(iter(block.values())))
+        if (
+            done % CHUNK[0]
+            or done + length > days
+            or {each.shape for each in block.values()} != {(length, cells)}
+        ):
+            raise ValueError(f"the block after day {done} does not fit {days} days of {cells} cells")
+        for start in range(0, length, CHUNK[0]):
+            yield (
+                done + start,
+                {name: np.asarray(each[start : start + CHUNK[0]]) for name, each in block.items()},
+            )
+        done += length
+    if done != days:
+        raise ValueError(f"the blocks hold {done} of {days} days")
+
+
+def _tiles_of(grid: Grid) -> Iterator[Tile]:
+    """The tiles that hold a cell; the rest are never stored. Z-order keeps a tile's cells together."""
+    height, width = np.minimum(CHUNK[1:], grid.shape).tolist()
+    row, column = np.divmod(grid.cells, grid.shape[1])
+    edges = np.flatnonzero(np.diff(row // height) | np.diff(column // width)) + 1
+    for start, stop in zip([0, *edges], [*edges, len(row)], strict=True):
+        source = np.full(height * width, stop - start)
+        source[row[start:stop] % height * width + column[start:stop] % width] = np.arange(stop - start)
+        yield Tile(
+            (row[start] // height * height, column[start] // width * width), slice(start, stop), source
+        )
+
+
+def _compress(variable: Variable, values: np.ndarray, tile: Tile, depth: int) -> bytes:
+    """What HDF5's shuffle and deflate filters would make of the tile."""
+    own = variable.pack(values[:, tile.cells])
+    padded = np.full((depth, own.shape[1] + 1), variable.fill, own.dtype)
+    padded[: len(own), :-1] = own
+    chunk = padded.take(tile.source, axis=1)
+    planes = np.empty((chunk.itemsize, *chunk.shape), np.uint8)
+    for byte, plane in enumerate(planes):
+        plane[:] = chunk >> 8 * byte
+    return isal_zlib.compress(planes, 1)

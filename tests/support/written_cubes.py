@@ -1,0 +1,46 @@
+"""Small generated cubes, written by the product's own writer."""
+
+import numpy as np
+
+from pm25grid.days import days_between
+from pm25grid.grid import Grid
+from pm25grid.outputs.cube import write_cube
+from pm25grid.outputs.summaries import write_summaries
+
+PROVENANCE = {
+    "preset": "default",
+    "config": {"seed": 0},
+    "inputs": [{"source": "city", "name": "sites.csv", "sha256": "ab" * 32}],
+    "attributions": ["Contains data © a provider"],
+    "scores": {"rmse": 2.5},
+    "provisional": False,
+    "generated": True,
+    "optimistic": False,
+    "fingerprint": "0123456789abcdef",
+}
+
+
+def island(rows=70, columns=90):
+    """Wider than a chunk, with one corner chunk all sea."""
+    row, column = np.indices((rows, columns))
+    bounds = (480_000.0, 150_000.0, 480_000.0 + 1000 * columns, 150_000.0 + 1000 * rows)
+    return Grid("EPSG:27700", 1000.0, bounds, (row / rows + column / columns < 1.5) & (row + column > 3))
+
+
+def fields(grid, days, seed=0):
+    """No two rows, columns or days are alike, so a flip or shift shows."""
+    row, column = np.divmod(grid.cells, grid.shape[1])
+    daily = np.random.default_rng(seed).uniform(1, 12, (len(days), 1))
+    pm25 = (daily + 0.131 * row + 0.053 * column).astype(np.float32)
+    block = {"pm25": pm25, "pm25_lower": pm25 * 0.6, "pm25_upper": pm25 * 1.5}
+    return block, {"monitor_distance": np.hypot(row, column), "extrapolated": row > column + 20}
+
+
+def write_year(folder, first, last, grid=None, seed=0, **provenance):
+    """A cube and its summaries in `folder`. Returns the cube's path and its PM2.5 as rasters."""
+    grid, days = grid or island(), days_between(first, last)
+    block, layers = fields(grid, days, seed)
+    path = folder / f"pm25_{first[:4]}.nc"
+    totals = write_cube(path, grid, days, [block], layers, PROVENANCE | provenance)
+    write_summaries(totals, folder, lambda mean, distance: (mean - 1, mean + 1 + distance / 100))
+    return path, grid.to_raster(block["pm25"])
