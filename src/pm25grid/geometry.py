@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Lattice:
-    """Pixel centres along two monotonic axes in any CRS. Pixel `row * len(x) + column` is (y[row], x[column]).
+    """Pixel centres along two monotonic axes in any CRS. Pixels are numbered `row * len(x) + column`.
 
     Longitudes run from -180 to 180. Each axis needs at least two pixels, which give their size.
     """

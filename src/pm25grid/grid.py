@@ -1,7 +1,7 @@
 """The cells that get a value."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Self
 
@@ -13,12 +13,17 @@ from pm25grid.files import writing
 LONLAT = "EPSG:4326"
 
 
+@cache
+def _transformer(source: str, target: str) -> Transformer:
+    return Transformer.from_crs(source, target, always_xy=True)
+
+
 def reproject(source: str, target: str, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Coordinates in another CRS, always in the order (x or longitude, y or latitude)."""
     x, y = np.asarray(x, float), np.asarray(y, float)
     if source == target:
         return x, y
-    new_x, new_y = Transformer.from_crs(source, target, always_xy=True).transform(x.tolist(), y.tolist())
+    new_x, new_y = _transformer(source, target).transform(x.tolist(), y.tolist())
     return np.asarray(new_x), np.asarray(new_y)
 
 
@@ -131,8 +136,7 @@ class Grid:
 
     def bounds_in(self, crs: str) -> tuple[float, float, float, float]:
         """The box around the grid in another CRS: west, south, east, north."""
-        transformer = Transformer.from_crs(self.crs, crs, always_xy=True)
-        return transformer.transform_bounds(*self.bounds, densify_pts=101)
+        return _transformer(self.crs, crs).transform_bounds(*self.bounds, densify_pts=101)
 
     def save(self, path: Path | str) -> None:
         with writing(path) as partial, partial.open("wb") as file:

@@ -1,7 +1,7 @@
 """What a predictor source gives: values at the source's own resolution."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
 
@@ -56,7 +56,12 @@ class SatelliteAod:
 
     @classmethod
     def load(cls, folder: Path | str) -> Self:
-        return cls(*(np.load(Path(folder, f"{name}.npy"), "r") for name in ("day", "cell", "values")))
+        return cls(**load_arrays(folder))
+
+
+def name_layers(layers: list[Layer], name: str) -> list[Layer]:
+    """Put the config's name for a source in place of a single layer's name, or before each of several."""
+    return [replace(layer, name=name if len(layers) == 1 else f"{name}_{layer.name}") for layer in layers]
 
 
 def save_layers(layers: Iterable[Layer], folder: Path) -> None:
@@ -97,6 +102,11 @@ def load_layers(*folders: Path | str) -> list[Layer]:
                 Layer(entry["name"], values, geometry, entry["units"], starts, stops, entry["role"])
             )
     return layers
+
+
+def load_arrays(folder: Path | str) -> dict[str, np.ndarray]:
+    """A folder's arrays by name, memory-mapped."""
+    return {path.stem: np.load(path, "r") for path in sorted(Path(folder).glob("*.npy"))}
 
 
 def _as_text(days: np.ndarray | None) -> list[str] | None:

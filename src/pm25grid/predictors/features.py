@@ -53,7 +53,8 @@ class Features:
         """Add predictors given as (days, places), such as stage 2's AOD."""
         shape = len(self.days), len(self.places)
         added = [Feature(name, Column.of(values, *shape), False) for name, values in arrays.items()]
-        return replace(self, features=(*self.features, *added))
+        reached = self.reached & ~np.any([np.isnan(values).any(0) for values in arrays.values()], axis=0)
+        return replace(self, features=(*self.features, *added), reached=reached)
 
 
 def build_features(

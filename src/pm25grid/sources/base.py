@@ -59,6 +59,10 @@ class Source(Section):
         """For tables that hold many years: a fingerprint of all that `read` takes from them in each."""
         return None
 
+    def provisional(self, files: list[Path]) -> bool:
+        """Whether the provider may still revise what these files hold."""
+        return False
+
     def problems(self, grid: Grid, days: np.ndarray) -> list[str]:
         """What would stop `fetch`, known without the network: a missing login, days not covered."""
         return []

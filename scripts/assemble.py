@@ -1,0 +1,41 @@
+"""The year's cube, summaries and tables, still in the work folder."""
+
+from pm25grid.stages.model import YearModel
+
+from pm25grid.config.features import FeatureSettings
+from pm25grid.layers import load_arrays, load_layers
+from pm25grid.monitors.network import Monitors
+from pm25grid.outputs.cube import write_aod, write_cube
+from pm25grid.outputs.summaries import write_summaries
+from pm25grid.predictors.features import build_features
+from pm25grid.workflow.assembly import gather_provenance, write_aod_example, write_tables
+from pm25grid.workflow.job import running
+
+with running(snakemake) as job:
+    year, grid, results = snakemake.wildcards.year, job.grid, job.folder / "results"
+    results.mkdir()
+    monitors = Monitors.load(job.input("monitors"))
+    write_tables(job, monitors, results)
+    provenance = gather_provenance(job, monitors, results)
+
+    model = YearModel.load(job.input("model") / "model")
+    static = [layer for layer in load_layers(*job.inputs["layers"]) if layer.starts is None]
+    settings = FeatureSettings(**job.recipe["features"])
+    distance, unlike = model.describe(
+        build_features(static, grid.places, job.days[:1], settings, grid.resolution)
+    )
+    totals = write_cube(
+        results / f"pm25_{year}.nc",
+        grid,
+        job.days,
+        map(load_arrays, job.inputs["chunks"]),
+        {"monitor_distance": distance, "extrapolated": unlike},
+        provenance,
+        job.threads,
+    )
+    write_summaries(totals, results, model.annual_interval)
+
+    if filled_aod := [load_arrays(chunk) for chunk in job.inputs["filled_aod"]]:
+        write_aod_example(job, filled_aod, results)
+        if job.recipe["output"]["aod"]:
+            write_aod(results / f"aod_{year}.nc", grid, job.days, filled_aod, provenance, job.threads)

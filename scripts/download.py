@@ -1,0 +1,15 @@
+"""Bring one source's files into the cache, and list them."""
+
+from pm25grid.config.downloads import DownloadSettings
+from pm25grid.config.grid import GridSettings
+from pm25grid.downloads.cache import Cache
+from pm25grid.files import write_json
+from pm25grid.sources.registry import build_source
+from pm25grid.workflow.job import running
+
+with running(snakemake) as job:
+    source = build_source(job.context["source"])
+    grid = GridSettings(**job.recipe["grid"]).box()
+    refresh = job.context["refetch"] and snakemake.wildcards.section == "monitors"
+    cache = Cache(DownloadSettings(**job.context["downloads"]), refresh=refresh)
+    write_json(job.folder / "files.json", source.fetch(grid, job.days, cache))

@@ -1,0 +1,14 @@
+"""Stage 2: fit and score the AOD forests."""
+
+from pm25grid.config.aod import AodSettings
+from pm25grid.layers import SatelliteAod, load_layers, save_layers
+from pm25grid.stages.fit_aod import fit_aod, refine
+from pm25grid.workflow.job import running
+
+with running(snakemake) as job:
+    settings = AodSettings(**job.recipe["stage2"])
+    model_aod = refine(load_layers(job.input("model_aod")), job.grid, job.days, settings.model_resolution)
+    save_layers(model_aod, job.folder)
+    satellite = SatelliteAod.load(job.input("satellite"))
+    scores = fit_aod(satellite, model_aod, job.grid, job.days, settings, job.folder, **job.learning)
+    scores.to_parquet(job.folder / "scores.parquet")

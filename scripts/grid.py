@@ -1,0 +1,14 @@
+"""The cells that get a value."""
+
+from dataclasses import replace
+
+from pm25grid.config.grid import GridSettings
+from pm25grid.workflow.job import running
+from pm25grid.workflow.reading import open_source
+
+with running(snakemake) as job:
+    grid = GridSettings(**job.recipe["grid"]).box()
+    if "source" in job.recipe:
+        boundary, files = open_source(job)
+        grid = replace(grid, inside=boundary.read(files, grid))
+    grid.save(job.folder / "grid.npz")

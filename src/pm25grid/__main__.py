@@ -1,0 +1,5 @@
+import sys
+
+from pm25grid.cli.main import main
+
+sys.exit(main())

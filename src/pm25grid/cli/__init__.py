@@ -1,0 +1,1 @@
+"""One module per command, each with `add_arguments` and `main`. Heavy imports wait for `main`."""

@@ -1,0 +1,27 @@
+"""`pm25grid check`."""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", type=Path, metavar="CONFIG")
+    parser.add_argument("--years", nargs="+", metavar="YEAR", help="only these, such as 2013 2015-2016")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from pm25grid.config.load import load_config
+    from pm25grid.workflow.plan import Plan
+    from pm25grid.workflow.preflight import Preflight
+
+    config = load_config(arguments.config)
+    years = config.select_years(arguments.years)
+    findings = Preflight(Plan(config)).run(years)
+    for note in findings.notes:
+        print(f"Note: {note}")
+    for problem, stopped in findings.problems.items():
+        some_years = f" [{', '.join(map(str, stopped))}]" if 0 < len(stopped) < len(years) else ""
+        print(f"Problem: {problem}{some_years}")
+    count = len(findings.problems)
+    print(f"{count} problem{'s' * (count > 1)} to fix." if count else f"{arguments.config} is ready to run.")
+    return int(count > 0)

@@ -1,0 +1,72 @@
+"""Settings of the grid."""
+
+from typing import Any, Self
+
+from pydantic import Field, PositiveFloat, field_validator, model_validator
+from pyproj import CRS
+from pyproj.exceptions import CRSError
+
+from pm25grid.config.section import Section
+from pm25grid.grid import Grid
+
+# Great Britain's box has 0.8 million cells at 1 km and 81 million at 100 m.
+MAX_CELLS = 100_000_000
+
+
+class GridSettings(Section):
+    crs: str = Field("EPSG:27700", description="Any projected CRS in metres.")
+    resolution: PositiveFloat = Field(1000.0, description="The side of a cell, in metres.")
+    bounds: tuple[float, float, float, float] = Field(
+        description="The outer edges in that CRS: xmin, ymin, xmax, ymax."
+    )
+    boundary: dict[str, Any] | None = Field(
+        None,
+        description="A file of polygons: only the cells that touch them get a value. "
+        "`{source: boundary}` downloads the outline of Great Britain.",
+    )
+
+    @field_validator("boundary", mode="before")
+    @classmethod
+    def _path_is_a_source(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            value = {"files": value}
+        return {"source": "boundary"} | value if isinstance(value, dict) else value
+
+    @field_validator("crs", mode="before")
+    @classmethod
+    def _projected_in_metres(cls, value: Any) -> str:
+        try:
+            crs = CRS.from_user_input(value)
+        except CRSError:
+            raise ValueError(f"'{value}' is not a known CRS. Write it like EPSG:27700") from None
+        if not crs.is_projected or crs.axis_info[0].unit_conversion_factor != 1:
+            raise ValueError(f"{crs.name} is not projected in metres. Use your national grid or UTM zone")
+        return crs.to_string()
+
+    @model_validator(mode="after")
+    def _whole_cells(self) -> Self:
+        xmin, ymin, xmax, ymax = self.bounds
+        sides = (xmax - xmin) / self.resolution, (ymax - ymin) / self.resolution
+        if min(sides) < 2:
+            raise ValueError(
+                "`bounds` must span at least two cells each way. Give xmin, ymin, xmax, ymax in that order, "
+                f"in metres of {self.crs}"
+            )
+        if sides[0] * sides[1] > MAX_CELLS:
+            raise ValueError(
+                f"`bounds` and `resolution` ask for {sides[0] * sides[1]:,.0f} cells, and the limit is "
+                f"{MAX_CELLS:,}. Both are in metres: look for a stray digit"
+            )
+        if any(abs(side - round(side)) > 1e-6 for side in sides):
+            right, top = (
+                low + -(-side // 1) * self.resolution for low, side in zip((xmin, ymin), sides, strict=True)
+            )
+            raise ValueError(
+                f"`bounds` do not hold a whole number of {self.resolution:g} m cells. "
+                f"Try [{xmin:.10g}, {ymin:.10g}, {right:.10g}, {top:.10g}]"
+            )
+        return self
+
+    def box(self) -> Grid:
+        """The grid before the boundary masks it."""
+        return Grid(self.crs, self.resolution, self.bounds)

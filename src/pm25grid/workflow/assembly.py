@@ -1,0 +1,69 @@
+"""Gathering a year's tables and provenance from the steps that made them."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pm25grid.files import digest, read_json
+from pm25grid.monitors.network import Monitors
+from pm25grid.stages.impute import Imputed
+from pm25grid.tables.write import write_table
+from pm25grid.validation.scores import join_scores
+from pm25grid.workflow.headline import headline_scores
+from pm25grid.workflow.job import Job
+
+
+def write_tables(job: Job, monitors: Monitors, results: Path) -> None:
+    imputed = Imputed.load(job.input("imputed"))
+    scored = [*job.inputs["aod_model"], job.input("model"), job.input("validation")]
+    scores = join_scores(imputed.scores, *(pd.read_parquet(folder / "scores.parquet") for folder in scored))
+    write_table(scores, results / "scores.csv")
+    for folder in (job.input("monitors"), job.input("model"), job.input("validation")):
+        for table in folder.glob("*.csv"):
+            shutil.copyfile(table, results / table.name)
+    counts = {
+        "measured_days": np.isfinite(monitors.pm25).sum(0),
+        "imputed_days": imputed.imputed.sum(0),
+        "pm10_days": np.isfinite(monitors.pm10).sum(0),
+    }
+    write_table(monitors.sites.assign(**counts), results / "monitors.csv")
+    gaps = [entry for each in _of_sources(job, "gaps.json") for entry in each.items()]
+    write_table(pd.DataFrame(gaps, columns=["predictor", "filled_cells"]), results / "gaps.csv")
+
+
+def gather_provenance(job: Job, monitors: Monitors, results: Path) -> dict[str, Any]:
+    sources = _of_sources(job, "provenance.json")
+    inputs = [entry for source in sources for entry in source["inputs"]]
+    config = job.recipe["config"]
+    return {
+        "preset": config["preset"],
+        "config": config,
+        "inputs": inputs,
+        "attributions": [source["attribution"] for source in sources],
+        "scores": headline_scores(results / "scores.csv"),
+        "provisional": monitors.provisional.any() or any(source["provisional"] for source in sources),
+        "generated": config["output"]["generated"],
+        "optimistic": any(source["optimistic"] for source in sources),
+        "fingerprint": digest([config, [entry["sha256"] for entry in inputs]]),
+    }
+
+
+def write_aod_example(job: Job, chunks: list[dict[str, np.ndarray]], results: Path) -> None:
+    """The report shows AOD before and after filling on the day that was nearest to half seen."""
+    shares = [(chunk, day, seen.mean()) for chunk in chunks for day, seen in enumerate(chunk["observed"])]
+    position = min(range(len(shares)), key=lambda position: abs(shares[position][2] - 0.5))
+    chunk, day, _ = shares[position]
+    filled = np.array(chunk["aod_055"][day])
+    np.savez_compressed(
+        results / "aod_example.npz",
+        date=job.days[position],
+        observed=job.grid.to_raster(np.where(chunk["observed"][day], filled, np.float32("nan"))),
+        filled=job.grid.to_raster(filled),
+    )
+
+
+def _of_sources(job: Job, name: str) -> list[Any]:
+    return [read_json(folder / name) for folder in job.inputs["sources"] if (folder / name).exists()]

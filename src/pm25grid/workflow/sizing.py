@@ -1,0 +1,100 @@
+"""The threads, memory and time that each rule asks for."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+from pm25grid.config.schema import Settings
+from pm25grid.grid import Grid
+from pm25grid.workflow.layout import WORK
+from pm25grid.workflow.plan import Plan
+
+GRID_FILE = WORK / "static" / "grid" / "grid.npz"
+THREADED = ("impute", "fit_aod", "fill_aod", "fit", "validate", "reconstruct", "assemble")
+# Below this many cell-days, start-up outweighs the work, and years side by side beat threads.
+SMALL_YEAR = 5_000_000
+
+
+@dataclass(frozen=True)
+class Need:
+    """Megabytes and core-minutes: a fixed part, and a part for each million cell-days or cells."""
+
+    memory: float = 1000
+    memory_per_million: float = 0
+    minutes: float = 10
+    minutes_per_million: float = 0
+
+
+# About twice what benchmarks/year.py measures for Great Britain under `preset: paper`.
+NEEDS = {
+    "download": Need(memory=2000, minutes=2880),
+    "grid": Need(memory_per_million=1000),
+    "read_static": Need(memory=3000, memory_per_million=4000, minutes=45, minutes_per_million=60),
+    "read_predictor": Need(memory=1500, memory_per_million=20, minutes_per_million=0.1),
+    "read_satellite": Need(memory_per_million=12, minutes_per_million=0.4),
+    "read_monitors": Need(memory=2000, minutes=20),
+    "surroundings": Need(memory_per_million=3000),
+    "fit_aod": Need(memory=1500, memory_per_million=60, minutes_per_million=0.6),
+    "fill_aod": Need(memory=1500, memory_per_million=200, minutes_per_million=0.5),
+    "fit": Need(memory=1500, memory_per_million=25, minutes=20, minutes_per_million=0.2),
+    "validate": Need(memory=1500, memory_per_million=25, minutes=30, minutes_per_million=0.5),
+    "reconstruct": Need(memory=1500, memory_per_million=100, minutes_per_million=0.5),
+    "assemble": Need(memory=1500, memory_per_million=20, minutes_per_million=0.1),
+}
+# How much more scikit-learn needs in the rules that hold forests.
+SKLEARN_MEMORY, SKLEARN_TIME = 6, 20
+
+
+class Sizing:
+    def __init__(self, plan: Plan, cells: int | None = None) -> None:
+        self.plan, self._cells = plan, cells
+        self.compute = plan.config.shared.compute
+
+    @cached_property
+    def box_cells(self) -> int:
+        return math.prod(self.plan.config.shared.grid.box().shape)
+
+    def cells(self) -> int:
+        """The cells in the mask, once it is built; until then, all in the box."""
+        if self._cells is None and GRID_FILE.exists():
+            grid = Grid.load(GRID_FILE)
+            self._cells = int(grid.mask.sum()) if grid.mask.size == self.box_cells else None
+        return self._cells or self.box_cells
+
+    def threads(self, rule: str) -> int:
+        if rule not in THREADED:
+            return 1
+        if self.box_cells * 366 > SMALL_YEAR:
+            return self.compute.threads
+        return min(self.compute.threads, 2 if len(self.plan.config.years) == 1 else 1)
+
+    def memory_mb(self, rule: str, scope: str, attempt: int = 1) -> int:
+        need, millions, settings = self._need(rule, scope)
+        megabytes = need.memory + need.memory_per_million * millions + 100 * self.threads(rule)
+        megabytes *= (SKLEARN_MEMORY if _on_sklearn(rule, settings) else 1) * 2 ** (attempt - 1)
+        return round(min(megabytes, 1000 * (self.compute.max_memory or math.inf)))
+
+    def minutes(self, rule: str, scope: str, attempt: int = 1) -> int:
+        need, millions, settings = self._need(rule, scope)
+        minutes = need.minutes + need.minutes_per_million * millions
+        minutes *= (SKLEARN_TIME if _on_sklearn(rule, settings) else 1) * 2 ** (attempt - 1)
+        return math.ceil(min(minutes, self.compute.max_runtime or math.inf))
+
+    def work_bytes(self, year: int) -> int:
+        """The disk that a year's chunks, models and results take."""
+        per_cell_day = 20 + (40 if self.plan.settings(year).fills_aod else 0)
+        return 100_000_000 + per_cell_day * self.cells() * len(self.plan.days(year))
+
+    def _need(self, rule: str, scope: str) -> tuple[Need, float, Settings]:
+        days = len(self.plan.days(scope))
+        if rule in ("fill_aod", "reconstruct"):
+            days = min(days, self.plan.chunk_days)
+        if rule == "read_predictor" and not days:
+            rule = "read_static"
+        static = rule in ("grid", "read_static", "surroundings")
+        size = self.box_cells if static else self.cells() * days
+        return NEEDS.get(rule, Need()), size / 1e6, self.plan.settings(scope)
+
+
+def _on_sklearn(rule: str, settings: Settings) -> bool:
+    return settings.learner == "sklearn" and rule in THREADED[:-1]

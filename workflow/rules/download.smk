@@ -1,0 +1,19 @@
+"""Downloads run on the submitting host: compute nodes may have no network."""
+
+
+rule download:
+    output:
+        step("{scope}/downloads/{section}/{name}"),
+    log:
+        log_of("{scope}/downloads/{section}/{name}"),
+    benchmark:
+        benchmark_of("{scope}/downloads/{section}/{name}")
+    localrule: True
+    threads: sizing.threads("download")
+    resources:
+        **needs("download"),
+    params:
+        recipe=recipe("download"),
+        context=context("download", refetch=REFETCH),
+    script:
+        "../../scripts/download.py"
