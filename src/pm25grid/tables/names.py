@@ -1,0 +1,39 @@
+"""Matching the headers that people write."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+LATITUDE = ("latitude", "lat")
+LONGITUDE = ("longitude", "lon", "long", "lng")
+EASTING = ("easting", "eastings", "x")
+NORTHING = ("northing", "northings", "y")
+COORDINATES = LATITUDE + LONGITUDE + EASTING + NORTHING
+STAMP = ("datetime", "timestamp", "reading_date_time", "datetime_utc", "time_utc", "date_utc")
+TIME = (*STAMP, "time", "date")
+
+_TAG = re.compile(r"</?su[bp]>")
+_NOTE = re.compile(r"\s*[(\[](.*)[)\]]$", re.DOTALL)
+
+
+def split_note(header: str) -> tuple[str, str]:
+    """`PM2.5 (µg/m³)` as `pm2.5` and `μg/m3`."""
+    plain = _TAG.sub("", unicodedata.normalize("NFKC", header).casefold()).strip()
+    note = _NOTE.search(plain)
+    return (plain[: note.start()], note[1].strip()) if note and note.start() else (plain, "")
+
+
+def squash(header: str) -> str:
+    """What spellings of a name share: `Site ID`, `site_id` and `SiteID (text)` all give `siteid`."""
+    return re.sub(r"[\W_]", "", split_note(header)[0])
+
+
+def column_keys(headers: Sequence[str]) -> list[str]:
+    """A distinct lower-case name for each header."""
+    keys: dict[str, None] = {}
+    for position, header in enumerate(headers, 1):
+        key = re.sub(r"[\W_]+", "_", split_note(header)[0]).strip("_") or "unnamed"
+        while key in keys:
+            key += f"_{position}"
+        keys[key] = None
+    return list(keys)
