@@ -1,0 +1,187 @@
+"""Files of lines and polygons, in batches of valid shapes in the grid's CRS."""
+
+from __future__ import annotations
+
+import logging
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import shapely
+from pyproj import CRS, Transformer
+
+from pm25grid.errors import InputError
+from pm25grid.grid import LONLAT, Grid
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+log = logging.getLogger(__name__)
+
+SUFFIXES = (".gpkg", ".shp", ".geojson", ".topojson", ".fgb")
+SIDECARS = (".dbf", ".shx", ".prj", ".cpg")
+KINDS = ("points", "lines", "polygons")
+BATCH = 32_768
+
+
+@dataclass(frozen=True)
+class ShapeLayer:
+    """One layer of one file."""
+
+    name: str
+    path: Path
+    layer: str
+    crs: str
+    fields: list[str]
+
+    def field(self, *spellings: str) -> str | None:
+        """The first of these fields that the layer has, in any letter case."""
+        known = {field.lower(): field for field in self.fields}
+        return next((known[each.lower()] for each in spellings if each.lower() in known), None)
+
+    def require(self, *spellings: str) -> str:
+        if field := self.field(*spellings):
+            return field
+        raise InputError(
+            f"{self.name} has no field '{spellings[0]}'. Its fields are: {', '.join(self.fields) or 'none'}."
+        )
+
+    def batches(
+        self, grid: Grid, fields: Sequence[str] = (), *, clip: bool = False
+    ) -> Iterator[tuple[np.ndarray, pd.DataFrame]]:
+        """The shapes near `grid`, with those fields. `clip` drops their parts far beyond it."""
+        import pyogrio
+
+        box = grid.padded(2 * grid.resolution).bounds_in(self.crs)
+        near = box if np.isfinite(box).all() and box[0] < box[2] else None
+        with (
+            _readable(self.name),
+            pyogrio.open_arrow(
+                self.path,
+                layer=self.layer,
+                columns=list(fields),
+                bbox=near,
+                batch_size=BATCH,
+                use_pyarrow=True,
+            ) as (meta, reader),
+        ):
+            for batch in reader:
+                stored = batch[meta["geometry_name"] or "wkb_geometry"].to_numpy(zero_copy_only=False)
+                shapes = self._prepare(
+                    shapely.from_wkb(stored, on_invalid="fix"), grid, near if clip else None
+                )
+                present = ~(shapely.is_missing(shapes) | shapely.is_empty(shapes))
+                table = batch.select(list(fields)).to_pandas().reindex(range(len(shapes)))
+                yield shapes[present], table[present]
+
+    def require_kind(self, shapes: np.ndarray, kind: str) -> None:
+        other = shapely.get_dimensions(shapes) != KINDS.index(kind)
+        if other.any():
+            raise InputError(
+                f"{self.name} holds a {shapes[other][0].geom_type} where {kind} are needed. "
+                "Supply another file or `layer`."
+            )
+
+    def amounts(self, table: pd.DataFrame, field: str) -> np.ndarray:
+        """A field that must hold a number, zero or more, for every shape."""
+        import pandas as pd
+
+        values = pd.to_numeric(table[field], errors="coerce").to_numpy(float, na_value=np.nan)
+        faulty = ~np.isfinite(values) | (values < 0)
+        if faulty.any():
+            raise InputError(
+                f"{self.name}: the field '{field}' holds '{table[field][faulty].iloc[0]}' where a number, "
+                "zero or more, is needed. Correct it, or remove those shapes."
+            )
+        return values
+
+    def _prepare(self, shapes: np.ndarray, grid: Grid, box: tuple[float, ...] | None) -> np.ndarray:
+        polygons = np.flatnonzero(shapely.get_dimensions(shapes) == 2)
+        invalid = polygons[~shapely.is_valid(shapes[polygons])]
+        if len(invalid):
+            log.info("Repairing %d invalid polygon(s) of %s", len(invalid), self.name)
+            shapes[invalid] = shapely.make_valid(shapes[invalid], method="structure", keep_collapsed=False)
+        crs = CRS(self.crs)
+        if crs == CRS(grid.crs):
+            return shapes
+        if box:
+            # A continent's far side has no meaningful place in a local projection.
+            shapes = shapely.clip_by_rect(shapes, *box)
+        # An edge is straight only in its own CRS.
+        step = 0.01 if crs.is_geographic else 1000.0
+        long = shapely.length(shapes) > step
+        shapes[long] = shapely.segmentize(shapes[long], step)
+        project = Transformer.from_crs(crs, grid.crs, always_xy=True).transform
+        return shapely.transform(shapes, project, interleaved=False)
+
+
+def open_shapes(
+    files: Iterable[Path], *, crs: str | None = None, layer: str | None = None, usual: Sequence[str] = ()
+) -> Iterator[ShapeLayer]:
+    """A layer of each file in turn. Where a file or an archive has several, those named `usual` are taken."""
+    for file in files:
+        if file.suffix.lower() == ".zip":
+            # A GeoPackage is read by seeking, which inside a zip archive takes hours.
+            with TemporaryDirectory() as folder:
+                with _readable(str(file)), zipfile.ZipFile(file) as archive:
+                    archive.extractall(folder)
+                members = [path for path in Path(folder).rglob("[!.]*") if path.suffix.lower() in SUFFIXES]
+                names = {path: f"{file}/{path.relative_to(folder)}" for path in sorted(members)}
+                yield from _choose(file, names, crs, layer, usual)
+        elif file.suffix.lower() not in SIDECARS:
+            yield from _choose(file, {file: str(file)}, crs, layer, usual)
+
+
+def _choose(
+    file: Path, names: dict[Path, str], crs: str | None, layer: str | None, usual: Sequence[str]
+) -> Iterator[ShapeLayer]:
+    import pyogrio
+
+    with _readable(str(file)):
+        layers = [(path, name) for path in names for name, kind in pyogrio.list_layers(path) if kind]
+        if layer:
+            chosen = [each for each in layers if each[1].lower() == layer.lower()]
+        else:
+            chosen = (
+                layers if len(layers) == 1 else [e for e in layers if e[1].lower().endswith(tuple(usual))]
+            )
+        if not chosen:
+            listed = ", ".join(name for _, name in layers)
+            raise InputError(
+                f"{file} has the layers {listed}. Choose one with `layer`."
+                if layers
+                else f"{file} holds no shapes. Supply a GeoPackage, shapefile, GeoJSON or TopoJSON file."
+            )
+        infos = [pyogrio.read_info(path, layer=name, force_total_bounds=True) for path, name in chosen]
+    for (path, name), info in zip(chosen, infos, strict=True):
+        yield ShapeLayer(names[path], path, name, _crs_of(names[path], info, crs), list(info["fields"]))
+
+
+def _crs_of(name: str, info: dict[str, Any], stated: str | None) -> str:
+    crs = stated or info["crs"] or (LONLAT if info["driver"] == "TopoJSON" else None)
+    if crs is None or not (CRS(crs).is_geographic or CRS(crs).is_projected):
+        raise InputError(f"{name} names no CRS. State it in `crs`, such as EPSG:27700 or EPSG:4326.")
+    if CRS(crs).is_geographic and (np.abs(info["total_bounds"] or 0) > [361, 91, 361, 91]).any():
+        raise InputError(
+            f"{name} should be in degrees, but its coordinates reach {max(info['total_bounds']):.0f}. "
+            "State its real CRS in `crs`, such as EPSG:27700."
+        )
+    return crs
+
+
+@contextmanager
+def _readable(name: str) -> Iterator[None]:
+    from pyogrio.errors import DataLayerError, DataSourceError
+
+    try:
+        yield
+    except (DataSourceError, DataLayerError, zipfile.BadZipFile, OSError) as error:
+        raise InputError(
+            f"{name} cannot be read as shapes ({error}). "
+            "Supply a whole GeoPackage, shapefile, GeoJSON or TopoJSON file."
+        ) from None

@@ -1,0 +1,48 @@
+"""Settings that static sources share."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat
+from pyproj import CRS
+from pyproj.exceptions import CRSError
+
+from pm25grid.sources.base import PredictorSource
+
+POPULATION_COLUMNS = ("population", "pop")
+
+
+def _known_crs(text: str) -> str:
+    try:
+        CRS.from_user_input(text)
+    except CRSError:
+        raise ValueError(f"'{text}' is not a known CRS. Write it like EPSG:27700") from None
+    return text
+
+
+def as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Crs = Annotated[str, BeforeValidator(str), AfterValidator(_known_crs)]
+Values = Annotated[list[str | float], BeforeValidator(as_list), Field(min_length=1)]
+Floor = Annotated[
+    PositiveFloat,
+    Field(description="A shorter distance than this, in metres, counts as this before it is inverted."),
+]
+Where = Annotated[
+    dict[str, Values], Field(description="Keep only rows with these values, such as `{year: 2022}`.")
+]
+
+
+class StaticSource(PredictorSource):
+    @property
+    def static(self) -> bool:
+        return True
+
+
+class MeasuredSource(StaticSource):
+    """Counts, lengths and distances, which have a value in every cell of the mask."""
+
+    max_gap: float = Field(
+        0.0, ge=0, description="How far beyond the data, in km, a monitor may borrow the nearest value."
+    )
