@@ -1,0 +1,155 @@
+"""The two parts of kriging: each station's level over the period, and each day's departures from it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pm25grid.interpolation.covariance import SHAPES, Prior, Terms, correlations, fit_variances
+from pm25grid.interpolation.gaps import DailyPrecision, Gaps
+from pm25grid.interpolation.radial import KNOTS
+from pm25grid.interpolation.weighting import mean_of_known
+
+P = dict(
+    dslope=0.01,
+    dapart=1.5,
+    worth=0.5,
+    lslope=0.15,
+    lapart=0.7,
+    lspace=0.08,
+    lspace_apart=1.0,
+    lnoise=0.3,
+    lhot=0.5,
+    df=4.0,
+    ndays=30,
+    nfloor=0.4,
+    ridge=30.0,
+    limp=0.15,
+    lhotnoise=0.1,
+    hub=100.0,
+)
+TINY = 1e-6  # the least variance assumed of logarithms
+
+
+@dataclass(frozen=True)
+class Stations:
+    xy: np.ndarray
+    covariates: np.ndarray  # (stations, 2 + land): one, the hotspot flag, then standardised land use
+    imputed_share: np.ndarray
+
+
+@dataclass(frozen=True)
+class Field:
+    """A row's value anywhere is Σ weights × profile(distance) + Σ slopes × covariates."""
+
+    profile: np.ndarray
+    weights: np.ndarray  # (rows, stations)
+    slopes: np.ndarray  # (rows, covariates)
+
+
+@dataclass(frozen=True)
+class Departures:
+    field: Field
+    levels: np.ndarray  # (stations,)
+    drift: np.ndarray  # a coefficient for each daily predictor
+    errors: np.ndarray  # (days, stations): a departure less what the other stations make of it
+    noise: np.ndarray  # (stations,) variances
+    common: float  # the variance of what all stations share on a day
+
+
+def fit_departures(values: np.ndarray, daily: np.ndarray, stations: Stations) -> Departures:
+    """Split `values` (days, stations) into levels, a drift on `daily` (predictors, days, stations), and a field."""
+    gaps = Gaps(np.isfinite(values))
+    levels, drift = _levels_and_drift(values, daily, _plain_precision(gaps))
+    departures = values - levels - np.tensordot(drift, daily, 1)
+    scale = max(float(np.nanmean(departures**2)), TINY)
+    land = stations.covariates.shape[1] - 2
+    terms = Terms(stations.xy, stations.covariates, np.c_[stations.covariates[:, :2], stations.imputed_share])
+    priors = [
+        (SHAPES, Prior(0.03, 1.5, 2.0)),
+        (1, Prior(0.5, 0.0, 1.0)),
+        (1, Prior(0.003, 0.0, 2.0)),
+        (land, Prior(P["dslope"] / max(land, 1), 1.5, P["dapart"])),
+        (1, Prior(0.05, 0.0, 2.0)),
+        (2, Prior(0.02, 0.0, 1.5)),
+    ]
+    variances = fit_variances(departures, terms, priors, scale, P["worth"])
+    shared, noise = terms.shared(variances), terms.noise(variances) + 1e-4 * scale
+
+    # A station that its neighbours predict badly, day after day, is trusted less.
+    precision = DailyPrecision(shared + np.diag(noise), gaps)
+    diagonals = precision.diagonals()
+    surplus = mean_of_known((precision.times(departures) / diagonals) ** 2 - 1 / diagonals)
+    days = gaps.present.sum(0)
+    noise = np.maximum(noise + surplus * days / (days + P["ndays"]), P["nfloor"] * noise)
+
+    precision = DailyPrecision(shared + np.diag(noise), gaps)
+    levels, drift = _levels_and_drift(values, daily, precision)
+    weights = precision.times(values - levels - np.tensordot(drift, daily, 1))
+    common = float(terms.split(variances)[1][0])
+    return Departures(
+        _field(terms, variances, weights), levels, drift, weights / precision.diagonals(), noise, common
+    )
+
+
+def fit_levels(
+    levels: np.ndarray, sampling: np.ndarray, stations: Stations
+) -> tuple[Field, np.ndarray, float]:
+    """The field of levels, each station's error when left out, and the usual variance of that error.
+
+    `sampling` is the variance that a level has from resting on few days.
+    """
+    centre = levels.mean()
+    scale = max(float(levels.var()), TINY)
+    land = stations.covariates.shape[1] - 2
+    noises = np.c_[stations.covariates[:, :2], stations.imputed_share, sampling / scale]
+    terms = Terms(stations.xy, stations.covariates, noises)
+    priors = [
+        (SHAPES, Prior(P["lspace"], 1.0, P["lspace_apart"])),
+        (1, Prior(10.0, 0.0, 0.0)),
+        (1, Prior(P["lhot"], 0.0, 1.0)),
+        (land, Prior(P["lslope"] / max(land, 1), 1.0, P["lapart"])),
+        (1, Prior(P["lnoise"], 0.0, 1.0)),
+        (1, Prior(P["lhotnoise"], 0.0, 1.0)),
+        (1, Prior(P["limp"], 0.0, 1.0)),
+        (1, Prior(1.0, 0.0, 0.0)),
+    ]
+    variances = fit_variances((levels - centre)[None], terms, priors, scale)
+    shared, noise = terms.shared(variances), terms.noise(variances) + 1e-4 * scale
+
+    # Noise with Student's tails: one odd station does not raise its surroundings.
+    widened = noise
+    for _ in range(3):
+        precision = np.linalg.inv(shared + np.diag(widened))
+        weights = precision @ (levels - centre)
+        expected = (widened * weights) ** 2 + widened - widened**2 * np.diag(precision)
+        widened = (P["df"] * noise + expected) / (P["df"] + 1)
+    field = _field(terms, variances, weights[None])
+    field.slopes[:, 0] += centre
+    return field, weights / np.diag(precision), float(np.median(1 / np.diag(precision)))
+
+
+def _field(terms: Terms, variances: np.ndarray, weights: np.ndarray) -> Field:
+    spatial, slopes, _ = terms.split(variances)
+    return Field(spatial @ correlations(KNOTS), weights, weights @ terms.covariates * slopes)
+
+
+def _plain_precision(gaps: Gaps) -> DailyPrecision:
+    """A first guess, which needs no distances: stations share the day's mean and nothing else."""
+    return DailyPrecision(0.1 + 0.02 * np.eye(gaps.present.shape[1]), gaps)
+
+
+def _levels_and_drift(
+    values: np.ndarray, daily: np.ndarray, precision: DailyPrecision
+) -> tuple[np.ndarray, np.ndarray]:
+    """Generalised least squares, so a station's level does not depend on which days it happened to run."""
+    count = values.shape[1]
+    weighted = np.array([precision.times(predictor) for predictor in daily]).reshape(daily.shape)
+    cross = weighted.sum(1)
+    among = np.tensordot(weighted, daily, ([1, 2], [1, 2]))
+    # A drift must be clear in the data: its predictor may take the cells far from any station's values.
+    among += P["ridge"] ** 2 * np.eye(len(daily))
+    solution = np.linalg.solve(
+        np.block([[precision.total(), cross.T], [cross, among]]),
+        np.r_[precision.times(values).sum(0), np.tensordot(weighted, np.nan_to_num(values), 2)],
+    )
+    return solution[:count], solution[count:]

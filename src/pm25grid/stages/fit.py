@@ -1,0 +1,258 @@
+"""Stage 3: the year's forest (equation 3), its blend with kriging, and its intervals.
+
+Everything is chosen inside the monitors that it is given, so a fold of the validation can repeat all of it.
+"""
+
+import logging
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import lsq_linear
+from threadpoolctl import threadpool_limits
+
+from pm25grid.columns import Column
+from pm25grid.config.model import FitSettings
+from pm25grid.errors import InputError
+from pm25grid.interpolation.fields import Stations
+from pm25grid.interpolation.kriging import Kriged, Kriging, fit_kriging
+from pm25grid.interpolation.lags import Lags
+from pm25grid.interpolation.weighting import distances_to_others, mean_of_known
+from pm25grid.learners import Fit, ForestOptions, fit_forest
+from pm25grid.monitors.network import Monitors
+from pm25grid.predictors.features import Features
+from pm25grid.stages.covariates import Scaling, fit_scaling
+from pm25grid.stages.impute import Imputed, Learner, site_days
+from pm25grid.stages.model import FLOOR, Blend, Inputs, Parts, YearModel, trust
+from pm25grid.validation.folds import deal_stations
+from pm25grid.validation.intervals import fit_annual_errors, fit_daily_errors
+from pm25grid.validation.scores import score_table
+
+logger = logging.getLogger(__name__)
+
+FEWEST_STATIONS = 4
+MOST_KRIGED_STATIONS = 2000
+F = dict(demean=1.0, pull=0.02, f0=0.1, c0=0.6, wpow=1.0)
+
+
+@dataclass(frozen=True)
+class FitResult:
+    model: YearModel
+    importances: pd.DataFrame  # predictor, importance
+    outliers: pd.DataFrame
+    scores: pd.DataFrame  # out of bag
+
+
+def measuring_stations(monitors: Monitors, imputed: Imputed, features: Features) -> int:
+    """How many stations have measured PM2.5 that can train."""
+    measuring = (np.isfinite(imputed.usable) & ~imputed.imputed).any(0) & features.reached
+    return monitors.sites["station"][measuring].nunique()
+
+
+def check_network(monitors: Monitors, imputed: Imputed, features: Features, settings: FitSettings) -> None:
+    period = f"From {monitors.days[0]} to {monitors.days[-1]}"
+    if (count := measuring_stations(monitors, imputed, features)) < FEWEST_STATIONS:
+        raise InputError(
+            f"{period}, too few monitors measured PM2.5: {count} separate sites are left after cleaning where "
+            f"the predictors reach, and the model needs {FEWEST_STATIONS}. Add monitors, widen the predictors' "
+            "area, or leave this year out."
+        )
+    count = monitors.sites["station"][np.isfinite(imputed.values).any(0)].nunique()
+    if settings.kriging and count > MOST_KRIGED_STATIONS:
+        raise InputError(
+            f"{period} there are {count:,} separate monitor sites, and kriging takes at most "
+            f"{MOST_KRIGED_STATIONS:,}. Split the area into regions, each with the monitors in and around it."
+        )
+
+
+def fit_year(
+    monitors: Monitors,
+    imputed: Imputed,
+    features: Features,
+    settings: FitSettings,
+    *,
+    learner: Learner,
+    seed: int,
+    threads: int,
+) -> FitResult:
+    """`features` has one place for each site. Sites that it has not reached inform only the interpolation."""
+    check_network(monitors, imputed, features, settings)
+    with threadpool_limits(1):
+        training = Training(
+            monitors, imputed, features, settings, learner=learner, seed=seed, threads=threads
+        )
+        logger.info("Fitting on %s site-days", f"{training.rows.sum():,}")
+        model, fits = training.fit(out_of_bag=True)
+    blend = model.parts.blend
+    logger.info(
+        "Near monitors, kriging has a share of %.2f and its correction %.2f",
+        1 - blend.forest,
+        blend.correction,
+    )
+
+    unseen = [training.spread(np.asarray(fit.out_of_bag), training.rows) for fit in fits]
+    predicted = blend.pm25(unseen[0], unseen[-1], training.inputs.kriged)
+    pairs = site_days(training.monitors, training.measured, observed=training.values, predicted=predicted)
+    scores = score_table(pairs, stage=3, method="model", scheme="out_of_bag")
+    return FitResult(model, _importances(training.inputs, fits, blend), imputed.outliers, scores)
+
+
+class Training:
+    """The monitors as training rows. No row's predictors have seen its own station."""
+
+    def __init__(
+        self,
+        monitors: Monitors,
+        imputed: Imputed,
+        features: Features,
+        settings: FitSettings,
+        *,
+        learner: Learner,
+        seed: int,
+        threads: int,
+    ) -> None:
+        self.settings, self.learner, self.seed, self.threads = settings, learner, seed, threads
+        self.sites = np.flatnonzero(np.isfinite(imputed.usable).any(0))
+        self.monitors, self.features = monitors.select(self.sites), features.select(self.sites)
+        self.values, self.imputed = imputed.usable[:, self.sites], imputed.imputed[:, self.sites]
+        self.rows = np.isfinite(self.values) & self.features.reached
+        self.measured = self.rows & ~self.imputed
+        self.station = pd.factorize(self.monitors.sites["station"])[0]
+        self.xy, hotspot = self.features.places.xy, self.monitors.sites["hotspot"].to_numpy(bool)
+        self.distance = distances_to_others(self.xy, self.station).min(1)
+
+        # Without background monitors nothing tells how far below the hotspots the background lies.
+        self.background = bool(settings.background and hotspot.any() and not hotspot.all())
+        self.hotspot = hotspot & self.background
+        self.blend = Blend(settings.offset * max(float(self.values[self.measured].mean()), FLOOR))
+        self.target = self.blend.target(self.values)
+        self.scaling = fit_scaling(self.features.select(self.features.reached), self.blend.offset)
+        means = np.maximum(mean_of_known(self.values), FLOOR)
+        self.lags = Lags(self.xy, means, hotspot, self.station) if settings.lags else None
+        static = self.lags.at(self.xy, self.station) if self.lags else {}
+        if self.background:
+            static["hotspot"] = self.hotspot[None]
+        self.kriging, kriged = self._krige(self.scaling) if settings.kriging else (None, None)
+        self.inputs = Inputs.of(self.features, static, self.hotspot, self.distance, self.kriging, kriged)
+
+    def fit(self, out_of_bag: bool = False) -> tuple[YearModel, list[Fit]]:
+        groups = deal_stations(
+            self.station, self.measured.any(0), self.settings.inner_folds, np.random.default_rng(self.seed)
+        )
+        held_out = self.hold_out(
+            [groups == group for group in np.unique(groups)], self.settings.inner_trees, self.measured
+        )
+        blend = self.choose_blend(held_out)
+        predicted = blend.pm25(held_out[0], held_out[-1], self.inputs.kriged)
+
+        rows, sites = self.measured, self.measured.any(0)
+        observed = np.where(rows, self.values, np.nan)
+        annual = fit_annual_errors(
+            mean_of_known(observed)[sites], mean_of_known(predicted)[sites], self.distance[sites]
+        )
+        signs = [
+            np.broadcast_to(sign, rows.shape)[rows]
+            for sign in self.inputs.error_signs(predicted, annual.cushion)
+        ]
+        daily = fit_daily_errors((observed - predicted)[rows], signs, len(np.unique(self.station[sites])))
+
+        fits = self._grow(self.rows, self.settings.trees, out_of_bag)
+        names, days = np.array(self.features.names), self.features.days
+        parts = Parts(
+            names, days, self.xy, self.background, self.scaling, blend, daily, annual, self.lags, self.kriging
+        )
+        return YearModel(parts, fits[0].forest, fits[1].forest if self.kriging else None), fits
+
+    def hold_out(self, groups: list[np.ndarray], trees: int, wanted: np.ndarray) -> np.ndarray:
+        """Each forest's predictions of the `wanted` site-days, when it is grown without their group of sites."""
+        predictions = np.full((len(self._tables()), *wanted.shape), np.nan)
+        for group in groups:
+            if (rows := wanted & group).any():
+                fits = self._grow(self.rows & ~group, trees)
+                for prediction, fit, columns in zip(predictions, fits, self._tables(), strict=True):
+                    prediction[rows] = fit.forest.predict_rows(columns, *np.nonzero(rows), self.threads)
+        return predictions
+
+    @staticmethod
+    def spread(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        spread = np.full(rows.shape, np.nan)
+        spread[rows] = values
+        return spread
+
+    def _tables(self) -> list[list[Column]]:
+        columns = list(self.inputs.columns.values())
+        return [columns, [*columns, *self.inputs.kriged_columns.values()]] if self.kriging else [columns]
+
+    def _grow(self, rows: np.ndarray, trees: int, out_of_bag: bool = False) -> list[Fit]:
+        settings, targets = self.settings, [self.target]
+        if self.inputs.kriged:
+            # A station's lasting error is mostly its instrument's, and a forest would learn it by heart.
+            error = self.target - self.inputs.kriged.value
+            targets.append(error - F["demean"] * mean_of_known(error))
+        options = ForestOptions(trees, settings.tried, min_leaf=settings.min_leaf, max_rows=settings.max_rows)
+        weight = np.where(self.imputed[rows], settings.imputed_weight, 1.0)
+        return [
+            fit_forest(
+                self.learner,
+                columns,
+                *np.nonzero(rows),
+                target[rows],
+                options,
+                seed=self.seed + number,
+                weight=None if (weight == 1).all() else weight,
+                threads=self.threads,
+                out_of_bag=out_of_bag,
+            )
+            for number, (columns, target) in enumerate(zip(self._tables(), targets, strict=True))
+        ]
+
+    def _krige(self, scaling: Scaling) -> tuple[Kriging, Kriged]:
+        """Co-located instruments are one station: the mean of those that measured, or else of the imputed."""
+        first = np.unique(self.station, return_index=True)[1]
+        member = self.station[:, None] == np.arange(len(first))
+        present = np.isfinite(self.target)
+        measuring = (present & ~self.imputed) @ member.astype(float) > 0
+        used = present & ~(self.imputed & measuring[:, self.station])
+        count = used @ member.astype(float)
+        values = np.where(used, self.target, 0) @ member / np.where(count, count, np.nan)
+        features = self.features.select(first)
+        stations = Stations(
+            self.xy[first],
+            scaling.covariates(features, self.hotspot[first]).astype(float),
+            1 - measuring.sum(0) / (count > 0).sum(0),
+        )
+        kriging, kriged = fit_kriging(values, scaling.drifts(features).astype(float), stations)
+        return kriging, Kriged(*(array[:, self.station] for array in kriged))
+
+    def choose_blend(self, held_out: np.ndarray) -> Blend:
+        """The shares that do best at measuring stations which the forests did not see."""
+        blend, rows, kriged = self.blend, self.measured, self.inputs.kriged
+        if kriged:
+            near, forest = trust(kriged)[rows], held_out[0][rows]
+            gap = near * (kriged.value[rows] - forest)
+            # Times the size of the value, an error in logarithms is nearly one in µg/m³.
+            size = np.exp(F["wpow"] * (forest + gap))
+            table = np.c_[-gap, near * held_out[1][rows]] * size[:, None]
+            error = (self.target[rows] - forest - gap) * size
+            # Few stations cannot settle the shares, so they are drawn towards usual ones.
+            pull = np.sqrt(
+                F["pull"] * 30 * (error @ error) / len(np.unique(self.station[rows.any(0)])) + 1e-9
+            )
+            usual = np.array([F["f0"], F["c0"]])
+            shares = lsq_linear(np.r_[table, pull * np.eye(2)], np.r_[error, pull * usual], (0, [1, 1.25])).x
+            blend = replace(blend, forest=float(shares[0]), correction=float(shares[1]))
+        if self.settings.unbias:
+            predicted = blend.pm25(held_out[0], held_out[-1], kriged)[rows]
+            observed = np.maximum(self.values[rows].mean() + blend.offset, FLOOR)
+            blend = replace(blend, smearing=float(observed / (predicted.mean() + blend.offset)))
+        return blend
+
+
+def _importances(inputs: Inputs, fits: list[Fit], blend: Blend) -> pd.DataFrame:
+    """Each forest's reductions of squared error, weighted by its share of the blend."""
+    importance = blend.forest * pd.Series(fits[0].importances, list(inputs.columns))
+    if inputs.kriged:
+        corrections = pd.Series(fits[1].importances, [*inputs.columns, *inputs.kriged_columns])
+        importance = importance.add(blend.correction * corrections, fill_value=0)
+    importance = (importance / (importance.sum() or 1)).sort_values(ascending=False, kind="stable")
+    return importance.rename_axis("predictor").reset_index(name="importance")

@@ -1,0 +1,177 @@
+"""Stage 1: PM2.5 at the site-days that have only PM10 (equation 1)."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from pm25grid.columns import Column
+from pm25grid.config.model import ImputeSettings
+from pm25grid.days import day_of_week, month
+from pm25grid.interpolation.weighting import distances_to_others, inverse_distance, mean_of_known
+from pm25grid.learners import Forest, ForestOptions, fit_forest
+from pm25grid.monitors.network import SITE_TYPES, Monitors
+from pm25grid.stages.screen import COLUMNS, screen
+from pm25grid.validation.scores import score_table
+
+logger = logging.getLogger(__name__)
+
+Learner = Literal["forest", "sklearn"]
+
+FEWEST_PAIRS = 20
+# Added to both pollutants (µg/m³), so that the fraction is steady near zero.
+CUSHION = 3.0
+Q = dict(power=1.0, shrink=1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Imputed:
+    """Arrays of (days, sites)."""
+
+    values: np.ndarray  # PM2.5 as measured, or else as imputed; NaN for neither
+    imputed: np.ndarray
+    suspect: np.ndarray  # measured, but not to be trained on
+    outliers: pd.DataFrame
+    scores: pd.DataFrame
+
+    @property
+    def usable(self) -> np.ndarray:
+        return np.where(self.suspect, np.nan, self.values)
+
+    @property
+    def share(self) -> float:
+        """The imputed share of the site-days that have a value."""
+        return float(self.imputed.sum() / max(np.isfinite(self.values).sum(), 1))
+
+    def save(self, folder: Path) -> None:
+        np.savez(folder / "imputed.npz", values=self.values, imputed=self.imputed, suspect=self.suspect)
+        self.outliers.to_parquet(folder / "outliers.parquet")
+        self.scores.to_parquet(folder / "scores.parquet")
+
+    @classmethod
+    def load(cls, folder: Path | str) -> Self:
+        outliers, scores = (
+            pd.read_parquet(Path(folder, f"{name}.parquet")) for name in ("outliers", "scores")
+        )
+        with np.load(Path(folder, "imputed.npz")) as stored:
+            return cls(**stored, outliers=outliers, scores=scores)
+
+
+class Imputer:
+    """Stage 1 fitted to some monitors. It can also estimate PM2.5 from PM10 that it has not seen."""
+
+    def __init__(
+        self, monitors: Monitors, settings: ImputeSettings, *, learner: Learner, seed: int, threads: int
+    ) -> None:
+        self.monitors, self.settings, self.threads = monitors, settings, threads
+        nothing = np.zeros(monitors.pm25.shape, bool)
+        self.suspect, suspect_pm10, self.outliers = (
+            screen(monitors) if settings.screen else (nothing, nothing, pd.DataFrame(columns=COLUMNS))
+        )
+        self.pm25 = np.where(self.suspect, np.nan, monitors.pm25)
+        self.pm10 = np.where(suspect_pm10, np.nan, monitors.pm10)
+        self.forest: Forest | None = None
+        self.out_of_bag = np.full(self.pm25.shape, np.nan)
+        pairs = np.nonzero(np.isfinite(self.pm25 + self.pm10))
+        if len(pairs[0]) < FEWEST_PAIRS:
+            return
+        columns, base = self._predictors(self.pm10)
+        target, weight = self.pm25[pairs], None
+        if settings.target == "fraction":
+            target = _fraction(self.pm25, self.pm10)[pairs] - base[pairs]
+            # An error in the fraction costs more where there is more PM10.
+            weight = np.maximum(self.pm10[pairs], 0) + CUSHION
+        options = ForestOptions(settings.trees, settings.tried, min_leaf=settings.min_leaf)
+        fit = fit_forest(
+            learner,
+            columns,
+            *pairs,
+            target,
+            options,
+            seed=seed,
+            weight=weight,
+            threads=threads,
+            out_of_bag=True,
+        )
+        self.forest = fit.forest
+        self.out_of_bag[pairs] = self._concentration(
+            np.asarray(fit.out_of_bag), base[pairs], self.pm10[pairs]
+        )
+
+    def estimate(self, pm10: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """PM2.5 where `wanted` holds and there is PM10; NaN elsewhere."""
+        estimates = np.full(pm10.shape, np.nan)
+        rows = np.nonzero(wanted & np.isfinite(pm10))
+        if self.forest is not None and len(rows[0]):
+            columns, base = self._predictors(pm10)
+            predicted = self.forest.predict_rows(columns, *rows, self.threads)
+            estimates[rows] = self._concentration(predicted, base[rows], pm10[rows])
+        return estimates
+
+    def complete(self, scores: pd.DataFrame) -> Imputed:
+        measured = self.monitors.pm25
+        estimates = self.estimate(self.pm10, np.isnan(measured))
+        imputed = np.isfinite(estimates)
+        return Imputed(np.where(imputed, estimates, measured), imputed, self.suspect, self.outliers, scores)
+
+    def _predictors(self, pm10: np.ndarray) -> tuple[list[Column], np.ndarray]:
+        """The forest's columns, and the fraction that it corrects."""
+        sites, days = self.monitors.sites, self.monitors.days
+        kind = pd.Categorical(sites["site_type"], [*SITE_TYPES, "unknown"]).codes
+        arrays = [pm10, kind[None], month(days)[:, None], day_of_week(days)[:, None]]
+        if self.settings.target == "concentration":
+            arrays += [sites[axis].to_numpy()[None] for axis in ("latitude", "longitude")]
+            return [Column.of(array, *pm10.shape) for array in arrays], np.zeros(pm10.shape)
+        distance = distances_to_others(self.monitors.cells.xy, sites["station"].to_numpy())
+        fraction = _fraction(self.pm25, self.pm10)
+        usual = np.nanmean(fraction)
+        # Each instrument pair has its own bias, which says little about the air next door.
+        daily = mean_of_known(fraction, 1)[:, None]
+        bias = np.nan_to_num(mean_of_known(fraction - daily))
+        nearby = inverse_distance(
+            fraction - Q["shrink"] * bias, np.hypot(distance, Q.get("soft", 10)), Q.get("p", 2)
+        )
+        base = np.where(np.isnan(nearby), usual, nearby)
+        paired = np.where(np.isnan(fraction), np.nan, self.pm10)
+        around = inverse_distance(paired, np.hypot(distance, Q.get("soft", 10)), Q.get("p", 2))
+        arrays += [nearby, (np.maximum(pm10, 0) + CUSHION) / (np.maximum(around, 0) + CUSHION)]
+        if Q.get("nokind"):
+            arrays[1] = sites["hotspot"].to_numpy()[None]
+        return [Column.of(array, *pm10.shape) for array in arrays], base
+
+    def _concentration(self, predicted: np.ndarray, base: np.ndarray, pm10: np.ndarray) -> np.ndarray:
+        if self.settings.target == "concentration":
+            return predicted
+        pm10 = np.maximum(pm10, 0)
+        return np.clip((base + predicted) * (pm10 + CUSHION) - CUSHION, 0, pm10)
+
+
+def _fraction(pm25: np.ndarray, pm10: np.ndarray) -> np.ndarray:
+    return np.minimum((np.maximum(pm25, 0) + CUSHION) / (np.maximum(pm10, 0) + CUSHION), 1.25)
+
+
+def site_days(monitors: Monitors, which: np.ndarray, **arrays: np.ndarray) -> pd.DataFrame:
+    """A row for each site-day where `which` holds, by site and then date, with those of each array."""
+    site, day = np.nonzero(which.T)
+    labels = {"site_id": monitors.sites["site_id"].to_numpy()[site], "date": monitors.days[day]}
+    values = {name: np.broadcast_to(array, which.shape)[day, site] for name, array in arrays.items()}
+    return pd.DataFrame(labels | values)
+
+
+def impute(
+    monitors: Monitors, settings: ImputeSettings, *, learner: Learner, seed: int, threads: int
+) -> Imputed:
+    """Without sites that measure both pollutants nothing is imputed. The scores are out of bag."""
+    with threadpool_limits(1):
+        imputer = Imputer(monitors, settings, learner=learner, seed=seed, threads=threads)
+        scored = np.isfinite(imputer.out_of_bag)
+        pairs = site_days(monitors, scored, observed=monitors.pm25, predicted=imputer.out_of_bag)
+        result = imputer.complete(score_table(pairs, stage=1, method="model", scheme="out_of_bag"))
+    if imputer.forest is None and np.isfinite(monitors.pm10).any():
+        logger.info("PM10 is not used: fewer than %d site-days have both pollutants", FEWEST_PAIRS)
+    logger.info("Imputed %s site-days, %.0f%% of all", f"{result.imputed.sum():,}", 100 * result.share)
+    return result

@@ -1,0 +1,202 @@
+"""A year's fitted model: what stage 3 makes and stage 4 asks."""
+
+from dataclasses import dataclass, fields, is_dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from pm25grid.columns import Column
+from pm25grid.errors import InputError
+from pm25grid.files import read_json, write_json
+from pm25grid.interpolation.fields import Field
+from pm25grid.interpolation.kriging import Kriged, Kriging
+from pm25grid.interpolation.lags import Lags
+from pm25grid.interpolation.weighting import nearest_distance
+from pm25grid.learners import Forest, load_forest
+from pm25grid.predictors.features import Features
+from pm25grid.stages.covariates import Scaling
+from pm25grid.validation.intervals import AnnualErrors, DailyErrors
+
+FORMAT = 1
+FLOOR = 0.5  # µg/m³: the least that goes into a logarithm
+FAR = 50.0  # km; without kriging, the errors' variance is taken to double this far from a monitor
+M = dict(extra=("value", "level", "departure", "before", "after"))
+
+
+class Prediction(NamedTuple):
+    """µg/m³, as float32 (days, cells)."""
+
+    pm25: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+
+
+@dataclass(frozen=True)
+class Blend:
+    """How the forests and kriging make one value in µg/m³."""
+
+    offset: float  # the target is log(PM2.5 + offset)
+    forest: float = 1.0  # the share of the forest that knows no monitors, where monitors are near
+    correction: float = 0.0  # the share of the second forest's correction to kriging
+    smearing: float = 1.0  # a mean over the exponential of a mean logarithm
+
+    def target(self, pm25: np.ndarray) -> np.ndarray:
+        return np.log(np.maximum(np.maximum(pm25, 0) + self.offset, FLOOR))
+
+    def pm25(self, forest: np.ndarray, correction: np.ndarray | None, kriged: Kriged | None) -> np.ndarray:
+        if kriged is not None and correction is not None:
+            near = (1 - self.forest) * (kriged.value - forest) + self.correction * correction
+            forest = forest + trust(kriged) * near
+        return np.maximum(self.smearing * np.exp(forest) - self.offset, 0)
+
+
+def trust(kriged: Kriged) -> np.ndarray:
+    """Near 1 among monitors, falling smoothly to 0 far from them and on days without any."""
+    return 1 - kriged.ignorance * kriged.ignorance
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What the forests and the intervals are given for some days and places."""
+
+    columns: dict[str, Column]  # of the forest that knows no monitors of the day
+    kriged_columns: dict[str, Column]  # what the second forest has as well
+    kriged: Kriged | None
+    signs: list[np.ndarray]  # of a large error, all but the prediction's size
+
+    @classmethod
+    def of(
+        cls,
+        features: Features,
+        static: dict[str, np.ndarray],
+        hotspot: np.ndarray,
+        distance_km: np.ndarray,
+        kriging: Kriging | None,
+        kriged: Kriged | None,
+    ) -> Self:
+        shape = len(features.days), len(features.places)
+        columns = dict(zip(features.names, features.columns, strict=True))
+        columns |= {name: Column.of(values, *shape) for name, values in static.items()}
+        flag = hotspot[None].astype(np.float32)
+        if kriging is None or kriged is None:
+            remoteness = np.log1p(distance_km[None] / FAR).astype(np.float32) / 2
+            return cls(columns, {}, None, [remoteness, np.zeros_like(flag), flag])
+        extra = {f"kriged_{name}": Column.of(getattr(kriged, name), *shape) for name in M["extra"]}
+        remoteness = np.log1p(kriging.sill / kriging.floor * kriged.ignorance) / 2
+        return cls(columns, extra, kriged, [remoteness, np.log(kriged.surprise) / 2, flag])
+
+    def error_signs(self, pm25: np.ndarray, cushion: float) -> list[np.ndarray]:
+        return [np.log(pm25 + cushion / 2), *self.signs]
+
+
+@dataclass(frozen=True)
+class Parts:
+    """All of a model but its forests."""
+
+    names: np.ndarray  # of the predictors
+    days: np.ndarray
+    monitors: np.ndarray  # (x, y) of the cells that measured PM2.5 or had it imputed
+    background: bool
+    scaling: Scaling
+    blend: Blend
+    daily_errors: DailyErrors
+    annual_errors: AnnualErrors
+    lags: Lags | None = None
+    kriging: Kriging | None = None
+
+
+@dataclass(frozen=True)
+class YearModel:
+    parts: Parts
+    forest: Forest
+    corrector: Forest | None
+
+    def predict(self, features: Features) -> Prediction:
+        """Any run of the year's days, in any cells. A cell-day's bits do not depend on the others asked for."""
+        pm25, scale = self.predict_sites(features, np.zeros(len(features.places), bool))
+        return Prediction(pm25, *self.parts.daily_errors.interval(pm25, scale))
+
+    def predict_sites(self, features: Features, hotspot: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What monitors would read, given which are at hotspots, and the scale of the error."""
+        inputs = self._inputs(features, hotspot & self.parts.background)
+        columns = list(inputs.columns.values())
+        correction = None
+        if self.corrector is not None:
+            correction = self.corrector.predict_grid([*columns, *inputs.kriged_columns.values()])
+        pm25 = self.parts.blend.pm25(self.forest.predict_grid(columns), correction, inputs.kriged)
+        return pm25, self.parts.daily_errors.scale(inputs.error_signs(pm25, self.parts.annual_errors.cushion))
+
+    def describe(self, features: Features) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's distance to a monitor in km, and whether it is unlike all the monitors' cells."""
+        distance = nearest_distance(features.places.xy, self.parts.monitors)
+        return distance.astype(np.float32), self.parts.scaling.extrapolated(features)
+
+    def annual_interval(self, mean: np.ndarray, distance_km: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The 95% interval of a cell's mean over the whole period."""
+        return self.parts.annual_errors.interval(mean, distance_km)
+
+    def save(self, folder: Path) -> None:
+        np.savez(folder / "model.npz", **_flatten(self.parts))
+        self.forest.save(folder / "forest")
+        if self.corrector is not None:
+            self.corrector.save(folder / "corrector")
+        write_json(folder / "model.json", {"format": FORMAT})
+
+    @classmethod
+    def load(cls, folder: Path | str) -> Self:
+        folder = Path(folder)
+        if read_json(folder / "model.json")["format"] != FORMAT:
+            raise InputError(f"{folder} was written by another version of pm25grid. Fit the model again.")
+        with np.load(folder / "model.npz") as stored:
+            parts = _rebuild(Parts, dict(stored))
+        corrector = load_forest(folder / "corrector") if parts.kriging else None
+        return cls(parts, load_forest(folder / "forest"), corrector)
+
+    def _inputs(self, features: Features, hotspot: np.ndarray) -> Inputs:
+        parts, xy = self.parts, features.places.xy
+        first = int(np.searchsorted(parts.days, features.days[0]))
+        days = slice(first, first + len(features.days))
+        if features.names != parts.names.tolist() or not np.array_equal(parts.days[days], features.days):
+            raise ValueError("The model was fitted on other predictors or days than it is asked about.")
+        static = parts.lags.at(xy) if parts.lags else {}
+        if parts.background:
+            static["hotspot"] = hotspot[None]
+        kriged = None
+        if parts.kriging:
+            covariates = parts.scaling.covariates(features, hotspot)
+            kriged = parts.kriging.predict(xy, days, covariates, parts.scaling.drifts(features))
+        return Inputs.of(
+            features, static, hotspot, nearest_distance(xy, parts.monitors), parts.kriging, kriged
+        )
+
+
+_NESTED = {
+    "scaling": Scaling,
+    "blend": Blend,
+    "daily_errors": DailyErrors,
+    "annual_errors": AnnualErrors,
+    "lags": Lags,
+    "kriging": Kriging,
+} | dict.fromkeys(("levels", "departures", "knowledge"), Field)
+
+
+def _flatten(record: Any, prefix: str = "") -> dict[str, Any]:
+    arrays = {}
+    for name, value in vars(record).items():
+        if is_dataclass(value):
+            arrays |= _flatten(value, f"{prefix}{name}.")
+        elif value is not None:
+            arrays[prefix + name] = value
+    return arrays
+
+
+def _rebuild(kind: Any, arrays: dict[str, np.ndarray], prefix: str = "") -> Any:
+    values = {}
+    for field in fields(kind):
+        key = prefix + field.name
+        if key in arrays:
+            values[field.name] = arrays[key] if arrays[key].ndim else arrays[key].item()
+        elif any(name.startswith(f"{key}.") for name in arrays):
+            values[field.name] = _rebuild(_NESTED[field.name], arrays, f"{key}.")
+    return kind(**values)

@@ -1,0 +1,50 @@
+"""What each fold holds out. Co-located instruments always go together."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pm25grid.config.model import Scheme, ValidationSettings
+from pm25grid.interpolation.weighting import distances
+from pm25grid.monitors.network import Monitors
+
+
+def deal_stations(
+    station: np.ndarray, measuring: np.ndarray, folds: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Each site's fold. Stations that are `measuring` PM2.5 are dealt first, so each fold has its share."""
+    numbers, index = np.unique(station, return_inverse=True)
+    order = np.lexsort((rng.random(len(numbers)), np.bincount(index, measuring) == 0))
+    return (np.argsort(order) % folds)[index]
+
+
+def make_folds(
+    monitors: Monitors, scheme: Scheme, settings: ValidationSettings, seed: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each fold, the site-days that it tests and those that its training must not see."""
+    rng = np.random.default_rng(seed)
+    shape, count = monitors.pm25.shape, settings.folds
+    _, first, station = np.unique(monitors.sites["station"], return_index=True, return_inverse=True)
+    xy, measuring = monitors.places.xy, np.isfinite(monitors.pm25).any(0)
+    if scheme == "time":
+        fold = (np.arange(shape[0]) * count // shape[0])[:, None]
+    elif scheme == "random":
+        fold = rng.integers(count, size=(shape[0], len(first)))[:, station]
+    elif scheme == "blocks":
+        fold = _blocks(xy[first], np.bincount(station, measuring) > 0, count, seed)[station]
+    else:
+        fold = deal_stations(station, measuring, count, rng)
+    for number in np.unique(fold):
+        tested = hidden = fold == number
+        if scheme == "buffered":
+            near = (distances(xy, xy[tested & measuring]) < settings.buffer).any(1)
+            hidden = tested | np.isin(station, station[near])
+        yield np.broadcast_to(tested, shape), np.broadcast_to(hidden, shape)
+
+
+def _blocks(xy: np.ndarray, measuring: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Compact regions around clusters of the measuring stations."""
+    from sklearn.cluster import KMeans
+
+    clusters = min(count, len(np.unique(xy[measuring], axis=0)))
+    return KMeans(clusters, n_init=4, random_state=seed % 2**32).fit(xy[measuring]).predict(xy)

@@ -1,0 +1,80 @@
+"""Whether years can be compared, although each has its own model and its own monitors."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+WINDOW = 14  # days on each side of New Year
+FEWEST_DAYS = 20  # that a monitor needs in a year for its mean to count
+COLUMNS = (
+    *("year", "mean", "imputed_share", "monitors", "jump", "jump_at_monitors", "usual_jump"),
+    *("change_observed", "change_predicted", "change_rmse"),
+)
+
+
+def trend_table(
+    predictions: Mapping[int, pd.DataFrame], daily_mean: pd.Series, imputed_share: Mapping[int, float]
+) -> pd.DataFrame:
+    """A row for each year, from its held-out predictions and the grid's mean on each date. All in µg/m³.
+
+    jump               the grid's mean in the year's first 14 days less that in the 14 before
+    jump_at_monitors   the same, as measured by the monitors that ran on both sides
+    usual_jump         the root mean square of such steps at the year's other dates, which weather alone makes
+    change_*           the change in the means of held-out monitors since the year before, and its error
+    """
+    daily_mean = daily_mean.set_axis(pd.to_datetime(daily_mean.index)).sort_index().asfreq("D")
+    # The step at a date is the mean of the window that starts there less that of the one that ends before it.
+    steps = daily_mean.rolling(WINDOW).mean().diff(WINDOW).shift(1 - WINDOW)
+    rows = []
+    for year, table in sorted(predictions.items()):
+        new_year = pd.Timestamp(year, 1, 1)
+        within = slice(new_year + pd.Timedelta(days=WINDOW), pd.Timestamp(year, 12, 31 - WINDOW))
+        row = {
+            "year": year,
+            "mean": daily_mean[daily_mean.index.year == year].mean(),
+            "imputed_share": imputed_share[year],
+            "monitors": table["site_id"].nunique(),
+            "jump": steps.get(new_year, np.nan),
+            "usual_jump": np.sqrt((steps.loc[within] ** 2).mean()),
+        }
+        if year - 1 in predictions:
+            before = predictions[year - 1]
+            row["jump_at_monitors"] = (_near(table, new_year) - _near(before, new_year)).mean()
+            change = (_site_means(table) - _site_means(before)).dropna()
+            row |= {f"change_{name}": change[name].mean() for name in ("observed", "predicted")}
+            row["change_rmse"] = np.sqrt(((change["predicted"] - change["observed"]) ** 2).mean())
+        rows.append(row)
+    return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def trend_scores(predictions: Mapping[int, pd.DataFrame]) -> dict[str, float]:
+    """Straight-line trends in µg/m³ a year at the held-out monitors that ran in half the years, and in two."""
+    if len(predictions) < 2:
+        return {"n": 0}
+    means = pd.concat({year: _site_means(table) for year, table in predictions.items()}, names=["year"])
+    slopes = [
+        np.polyfit(site.index.get_level_values("year").to_numpy(float), site.to_numpy(float), 1)[0]
+        for _, site in means.groupby("site_id")
+        if len(site) >= max(2, len(predictions) / 2)
+    ]
+    if not slopes:
+        return {"n": 0}
+    observed, predicted = np.transpose(slopes)
+    return {
+        "n": len(slopes),
+        "observed": observed.mean(),
+        "predicted": predicted.mean(),
+        "bias": np.mean(predicted - observed),
+        "rmse": np.sqrt(np.mean((predicted - observed) ** 2)),
+    }
+
+
+def _site_means(table: pd.DataFrame) -> pd.DataFrame:
+    sites = table.groupby("site_id")
+    return sites[["observed", "predicted"]].mean()[sites.size() >= FEWEST_DAYS]
+
+
+def _near(table: pd.DataFrame, new_year: pd.Timestamp) -> pd.Series:
+    offset = (pd.to_datetime(table["date"]) - new_year).dt.days
+    return table[offset.between(-WINDOW, WINDOW - 1)].groupby("site_id")["observed"].mean()
