@@ -1,0 +1,70 @@
+"""A table of sites, and the five types that the networks' words come down to."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from pm25grid.grid import LONLAT, Grid, reproject
+from pm25grid.tables import names
+from pm25grid.tables.coordinates import coordinates, written_coordinates
+from pm25grid.tables.faults import refuse
+from pm25grid.tables.fields import find_column, optional_column, text
+
+SITE_ID = ("site_id", "site_code", "code", "station_id", "station_code", "site", "station", "id")
+DETAILS = {
+    "name": ("name", "site_name", "station_name"),
+    "network": ("network",),
+    "site_type": ("site_type", "location_type", "environment_type", "classification", "station_type", "type"),
+}
+SITE_HEADERS = (*SITE_ID, *names.COORDINATES)
+# In order: "Urban Traffic" is traffic, and "suburban" contains "urban".
+_TYPE_WORDS = {
+    "traffic": "traffic|road|kerb|curb",
+    "industrial": "industr|airport",
+    "suburban": "sub.?urban",
+    "rural": "rural|remote",
+    "urban": "urban",
+}
+
+
+def site_type(words: str) -> str:
+    return next((kind for kind, pattern in _TYPE_WORDS.items() if re.search(pattern, words, re.I)), "unknown")
+
+
+def written_sites(frame: pd.DataFrame, decimal: str | None = None) -> pd.DataFrame:
+    """Each site once, with its coordinates as written in `first` and `second`. The index is the table's."""
+    column = find_column(frame, *SITE_ID)
+    written = written_coordinates(frame, decimal)
+    sites = pd.DataFrame({"site_id": text(frame, column), "first": written.x, "second": written.y})
+    for detail, spellings in DETAILS.items():
+        found = optional_column(frame, *spellings)
+        sites[detail] = text(frame, found).fillna("") if found else ""
+    refuse(frame, column, sites["site_id"].isna() & sites["first"].notna(), "names no site. Fill it in.")
+    repeated = sites.duplicated("site_id") & sites["site_id"].notna()
+    cause = "is listed earlier with another position, network or type. Give each site one row and its own id."
+    refuse(frame, column, repeated & ~sites.drop(columns="name").duplicated(), cause)
+    sites.attrs = {}
+    return sites[~repeated & sites["site_id"].notna()]
+
+
+def read_sites(
+    frame: pd.DataFrame, grid: Grid, crs: str | None = None, decimal: str | None = None
+) -> pd.DataFrame:
+    """`Readings.sites` from a table. Sites without coordinates get NaN."""
+    sites = written_sites(frame, decimal)
+    x, y = coordinates(frame.loc[sites.index], grid, crs=crs, decimal=decimal, required=False)
+    position = sites.pop("first").to_numpy(), sites.pop("second").to_numpy()
+    longitude, latitude = (
+        position if written_coordinates(frame, decimal).degrees else reproject(grid.crs, LONLAT, x, y)
+    )
+    return sites.assign(latitude=latitude, longitude=longitude, x=x, y=y).reset_index(drop=True)
+
+
+def with_xy(sites: pd.DataFrame, grid: Grid) -> pd.DataFrame:
+    x, y = reproject(LONLAT, grid.crs, sites["longitude"].to_numpy(), sites["latitude"].to_numpy())
+    return sites.assign(x=x, y=y)
+
+
+def located(sites: pd.DataFrame) -> pd.DataFrame:
+    return sites[np.isfinite(sites["x"] + sites["y"])]
