@@ -59,6 +59,9 @@ class FileServer:
     def hits(self, path):
         return sum(path in (request.path, urlsplit(request.path).path) for request in self.requests)
 
+    def _refusal(self, request):
+        """A subclass that wants a login returns its reply to a request without one."""
+
     def _look_up(self, address):
         path = unquote(urlsplit(address).path)
         script = self._scripts[address] or self._scripts[path]
@@ -72,8 +75,10 @@ class FileServer:
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         owner = self.server.owner
-        owner.requests.append(Request(self.path, dict(self.headers)))
+        request = Request(self.path, dict(self.headers))
+        owner.requests.append(request)
         reply, content = owner._look_up(self.path)
+        reply = owner._refusal(request) or reply
         status, body, headers = reply.status, reply.body or b"", {}
         if status == 200 and reply.body is None:
             status, body, headers = self._part_of(content, owner.honours_if_range)

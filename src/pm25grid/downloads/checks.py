@@ -92,6 +92,12 @@ def _verify_hdf4(path: Path) -> None:
             block = following if following > block else 0
 
 
+def _verify_hdf5(path: Path) -> None:
+    import h5py
+
+    h5py.File(path, locking=False).close()
+
+
 def _verify_netcdf(path: Path) -> None:
     import netCDF4
 
@@ -117,7 +123,7 @@ _VERIFIERS: dict[str, Check] = {
     "zip": _verify_zip,
     "gzip": _verify_stream,
     "hdf4": _verify_hdf4,
-    "hdf5": _verify_netcdf,
+    "hdf5": _verify_hdf5,
     "netcdf": _verify_netcdf,
     "tiff": _verify_tiff,
     "rdata": _verify_stream,

@@ -33,6 +33,10 @@ class PassingError(DownloadError):
         self.wait = wait
 
 
+def is_passing(status: int) -> bool:
+    return status in (408, 429) or status >= 500
+
+
 def pause(settings: DownloadSettings, failures: int, error: PassingError) -> None:
     """Wait before the next try, or raise if there is to be none."""
     if failures >= settings.attempts:
@@ -135,7 +139,7 @@ class Transfer:
                 raise PassingError("the provider cannot continue the file, which may have changed")
         else:
             reason = f"{status} {reply.reason}: {readable(reply.raw.read(16384, True))}".rstrip(": ")
-            if status in (408, 429) or status >= 500:
+            if is_passing(status):
                 wait = reply.headers.get("Retry-After", "")
                 raise PassingError(reason, float(wait) if wait.isdigit() else 0.0)
             raise (NotFoundError if status == 404 else DownloadError)(reason)

@@ -1,0 +1,58 @@
+"""What the name of a granule says: `MCD19A2.A2020060.h17v03.061.2023123456789.hdf`."""
+
+import re
+from collections.abc import Iterable
+from datetime import date, timedelta
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from pm25grid.errors import InputError
+
+File = TypeVar("File", str, Path)
+
+_NAME = re.compile(
+    r"(?P<product>[A-Z0-9]+)\.A(?P<year>20\d\d)(?P<day>[0-3]\d\d)\.(?P<tile>h\d\dv\d\d)\.(?P<edition>\d{3}\.\d+)"
+    r".*\.(hdf|h5|npz)$"
+)
+
+
+class Slot(NamedTuple):
+    """The place of one granule in a product."""
+
+    day: date
+    tile: str
+
+
+class GranuleName(NamedTuple):
+    product: str
+    slot: Slot
+    edition: str  # the collection, then the production stamp
+
+
+def parse_name(file: str | Path) -> GranuleName | None:
+    if not (match := _NAME.search(Path(file).name)):
+        return None
+    day = date(int(match["year"]), 1, 1) + timedelta(int(match["day"]) - 1)
+    return GranuleName(match["product"], Slot(day, match["tile"]), match["edition"])
+
+
+def newest(files: Iterable[File]) -> dict[Slot, File]:
+    """The latest edition of each granule. Files with other names are passed over."""
+    named = [(name, file) for file in files if (name := parse_name(file))]
+    return {name.slot: file for name, file in sorted(named, key=lambda pair: pair[0].edition)}
+
+
+def product_of(files: Iterable[Path], products: tuple[str, ...]) -> str:
+    """The one product, among those allowed, that all these files belong to."""
+    found = set()
+    for file in files:
+        name = parse_name(file)
+        if name is None or name.product not in products:
+            raise InputError(
+                f"{file} is not named like a granule of {' or '.join(products)}. Keep NASA's names, such as "
+                f"{products[0]}.A2020061.h17v03.061.2023123456789.hdf, and match only those in `files`."
+            )
+        found.add(name.product)
+        if len(found) > 1:
+            raise InputError(f"`files` mixes {' and '.join(sorted(found))}, as in {file}. Use one of them.")
+    return found.pop() if found else products[0]

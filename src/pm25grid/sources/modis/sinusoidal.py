@@ -1,0 +1,91 @@
+"""MODIS's sinusoidal map: its tiles, and rectangles of its pixels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pm25grid.grid import LONLAT, Grid, reproject
+
+RADIUS = 6371007.181
+# The null grid says that latitudes on this sphere are those of WGS84, so datum shifts are still applied.
+SINUSOIDAL = f"+proj=sinu +lon_0=0 +R={RADIUS} +nadgrids=@null +units=m"
+TILE = np.pi * RADIUS / 18
+PIXEL = TILE / 1200
+
+Box = tuple[float, float, float, float]  # west, south, east, north
+
+
+def project(longitude: np.ndarray, latitude: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return RADIUS * np.radians(longitude) * np.cos(np.radians(latitude)), RADIUS * np.radians(latitude)
+
+
+def tile_numbers(x: np.ndarray, y: np.ndarray, size: float = TILE) -> np.ndarray:
+    """100 h + v of the tiles that hold these points. With a `size` of 10 they are tiles in degrees."""
+    return (100 * np.floor(x / size + 18) + np.floor(9 - y / size)).astype(int)
+
+
+def tile_name(number: int) -> str:
+    return f"h{number // 100:02}v{number % 100:02}"
+
+
+def tile_names(numbers: np.ndarray) -> list[str]:
+    return [tile_name(number) for number in np.unique(numbers)]
+
+
+def sample_lonlat(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """Points along the edges of the grid's rectangle, two to a cell, and a few across it."""
+    west, south, east, north = grid.bounds
+    rows, columns = grid.shape
+    x, y = np.linspace(west, east, 2 * columns + 1), np.linspace(south, north, 2 * rows + 1)
+    meshes = np.meshgrid(x, y[[0, -1]]), np.meshgrid(x[[0, -1]], y), np.meshgrid(x[::40], y[::40])
+    x, y = (np.concatenate([mesh[axis].ravel() for mesh in meshes]) for axis in (0, 1))
+    return reproject(grid.crs, LONLAT, x, y)
+
+
+def tiles_touching(grid: Grid) -> list[str]:
+    return tile_names(tile_numbers(*project(*sample_lonlat(grid))))
+
+
+def box_around(x: np.ndarray, y: np.ndarray) -> Box:
+    """In whole kilometres, with some to spare."""
+    west, south, east, north = (round(float(edge), -3) for edge in (x.min(), y.min(), x.max(), y.max()))
+    return west - 2000, south - 2000, east + 2000, north + 2000
+
+
+def box_of(grid: Grid) -> Box:
+    """Around the grid's rectangle, whatever its mask."""
+    return box_around(*project(*sample_lonlat(grid)))
+
+
+@dataclass(frozen=True)
+class Extent:
+    """A rectangle of pixels, numbered by rows from the north-west."""
+
+    west: float
+    north: float
+    size: float
+    rows: int
+    columns: int
+
+    def pixels(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """The pixel that holds each point; -1 outside."""
+        row, column = np.floor((self.north - y) / self.size), np.floor((x - self.west) / self.size)
+        within = (row >= 0) & (row < self.rows) & (column >= 0) & (column < self.columns)
+        return np.where(within, row * self.columns + column, -1).astype(np.int32)
+
+    def crop(self, box: Box) -> tuple["Extent", tuple[int, int]]:
+        """The part that touches a box, and its first row and column here."""
+        west, south, east, north = box
+        top, bottom = self._range(self.north - north, self.north - south, self.rows)
+        left, right = self._range(west - self.west, east - self.west, self.columns)
+        corner = self.west + left * self.size, self.north - top * self.size
+        return Extent(*corner, self.size, bottom - top, right - left), (top, left)
+
+    def centres(self) -> tuple[np.ndarray, np.ndarray]:
+        return (
+            self.west + (np.arange(self.columns) + 0.5) * self.size,
+            self.north - (np.arange(self.rows) + 0.5) * self.size,
+        )
+
+    def _range(self, start: float, stop: float, count: int) -> list[int]:
+        return [min(max(int(edge), 0), count) for edge in (start // self.size, stop // self.size + 1)]
