@@ -1,0 +1,112 @@
+"""From columns at their own resolutions to the codes of rows, or of a block of the grid."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from pm25grid.columns import Column
+from pm25grid.forest.binning import Planes
+from pm25grid.forest.threads import each
+from pm25grid.forest.tiles import TILE, Block
+
+BINNING_ROWS = 1 << 18  # edges come from a sample of a larger table
+
+
+def _alike(columns: Sequence[Column], same: Callable[[Column, Column], bool]) -> list[list[int]]:
+    groups: list[list[int]] = []
+    for index, column in enumerate(columns):
+        group = next((group for group in groups if same(columns[group[0]], column)), None)
+        if group is None:
+            groups.append([index])
+        else:
+            group.append(index)
+    return groups
+
+
+def _same_pixels(a: Column, b: Column) -> bool:
+    return a.values.shape[1] == b.values.shape[1] and (a.pixel is b.pixel or np.array_equal(a.pixel, b.pixel))
+
+
+def _same_layout(a: Column, b: Column) -> bool:
+    return (
+        a.values.shape == b.values.shape
+        and _same_pixels(a, b)
+        and (a.step is b.step or np.array_equal(a.step, b.step))
+    )
+
+
+def find_planes(columns: Sequence[Column], day: np.ndarray, cell: np.ndarray, threads: int) -> Planes:
+    if len(day) > BINNING_ROWS:
+        rows = np.sort(np.random.default_rng(0).choice(len(day), BINNING_ROWS, replace=False))
+        day, cell = day[rows], cell[rows]
+
+    def planes_of(index: int) -> Planes:
+        column = columns[index]
+        return Planes.of(index, column.at(day, cell).astype(np.float32), static=len(column.values) == 1)
+
+    return Planes.join(list(each(planes_of, range(len(columns)), threads)))
+
+
+def encode_rows(
+    planes: Planes, columns: Sequence[Column], day: np.ndarray, cell: np.ndarray, threads: int = 1
+) -> np.ndarray:
+    """The codes as (planes, rows)."""
+    codes = np.empty((len(planes), len(day)), np.uint8)
+
+    def encode(places: np.ndarray | None, index: int) -> None:
+        values = columns[index].at(day, cell) if places is None else columns[index].values
+        for plane in planes.of_column(index):
+            if places is None:
+                planes.encode(plane, values, codes[plane])
+            else:
+                coarse = np.empty(values.size, np.uint8)
+                planes.encode(plane, values, coarse)
+                codes[plane] = coarse.take(places)
+
+    for group in _alike(columns, _same_layout):
+        first, places = columns[group[0]], None
+        if first.values.size <= len(day):
+            places = (first.step[day].astype(np.intp) * first.values.shape[1]) + first.pixel[cell]
+        list(each(partial(encode, places), group, threads))
+    return codes
+
+
+def transpose(codes: np.ndarray) -> np.ndarray:
+    """As (rows, planes), followed by spare bytes that vector loads may run into."""
+    by_row = np.empty(codes.size + 64, np.uint8)[: codes.size].reshape(codes.shape[::-1])
+    for start in range(0, len(by_row), 512):
+        by_row[start : start + 512] = codes[:, start : start + 512].T
+    return by_row
+
+
+def encode_block(planes: Planes, columns: Sequence[Column]) -> Block:
+    """Bin each predictor once for each of its steps and patches."""
+    days, cells = len(columns[0].step), len(columns[0].pixel)
+    tiles = -(-cells // TILE)
+    tile, place = np.divmod(np.arange(cells), TILE)
+    offsets, first_patch = (
+        np.empty((days, len(planes)), np.int64),
+        np.empty((tiles + 1, len(planes)), np.int64),
+    )
+    codes, patches, code_count, patch_count = [], [], 0, 0
+    for group in _alike(columns, _same_pixels):
+        width = columns[group[0]].values.shape[1]
+        keys, patch = np.unique(tile * width + columns[group[0]].pixel, return_inverse=True)
+        masks = np.zeros(len(keys) * 64, np.uint8)
+        np.add.at(masks, patch * 64 + place % 64, (1 << place // 64).astype(np.uint8))
+        starts, pixels = patch_count + np.searchsorted(keys, np.arange(tiles + 1) * width), keys % width
+        for index in group:
+            steps, step = np.unique(columns[index].step, return_inverse=True)
+            values = columns[index].values[steps[:, None], pixels]
+            for plane in planes.of_column(index):
+                codes.append(np.empty(values.size, np.uint8))
+                planes.encode(plane, values, codes[-1])
+                offsets[:, plane], first_patch[:, plane] = code_count + step * len(keys) - patch_count, starts
+                code_count += values.size
+        patches.append(masks.view(np.int64))
+        patch_count += len(keys)
+    sums = np.zeros((days, tiles * TILE), np.float32)
+    return Block(
+        np.concatenate(codes), offsets, first_patch, np.concatenate(patches), len(planes), days, cells, sums
+    )
