@@ -9,7 +9,11 @@ from pm25grid.outputs.summaries import write_summaries
 
 PROVENANCE = {
     "preset": "default",
-    "config": {"seed": 0},
+    "config": {
+        "monitors": {"city": {"source": "table"}},
+        "predictors": {},
+        "validation": {"schemes": ["monitor"]},
+    },
     "inputs": [{"source": "city", "name": "sites.csv", "sha256": "ab" * 32}],
     "attributions": ["Contains data © a provider"],
     "scores": {"rmse": 2.5},

@@ -44,7 +44,7 @@ def write_cube(
     shared = provenance_attributes(provenance)
     attributes = shared | {
         "title": "Daily PM2.5",
-        "summary": "Daily mean PM2.5 near the ground, with a 95% prediction interval for a monitor in each cell.",
+        "summary": "Daily mean PM2.5 near the ground in each cell, with a 95% prediction interval.",
         "id": f"pm25_{days[0].astype('datetime64[Y]')}_{provenance['fingerprint']}",
         "time_coverage_resolution": "P1D",
     }

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from pm25grid.outputs.variables import Variable
 
 # A day's map unpacks 16 days, and a cell's year 4,096 cells.
 CHUNK = (16, 64, 64)
+HEIGHT = 2.0  # metres; nominal, as inlets differ
 
 
 def create_netcdf(
@@ -45,9 +47,9 @@ def create_netcdf(
             {"Conventions": "CF-1.8, ACDD-1.3", "title": f"{title}, {describe_span(*spans[[0, -1], [0, 1]])}"}
             | {key: value for key, value in attributes.items() if key != "title"}
             | extent
-            | {"standard_name_vocabulary": "CF Standard Name Table v79"}
+            | {"standard_name_vocabulary": "CF Standard Name Table v93"}
             # With this xarray keeps `crs` beside each variable, where rioxarray looks for it.
-            | {"coordinates": "crs"}
+            | {"coordinates": "crs height"}
         )
 
 
@@ -102,6 +104,8 @@ def _add_space(file: netCDF4.Dataset, grid: Grid) -> dict[str, Any]:
             units="m",
             axis=name.upper(),
         )
+    vertical = {"standard_name": "height", "units": "m", "positive": "up", "axis": "Z"}
+    _add(file, "height", (), HEIGHT, long_name="nominal height of a monitor's inlet", **vertical)
     crs = CRS(grid.crs)
     with warnings.catch_warnings(
         action="ignore"
@@ -116,22 +120,29 @@ def _add_space(file: netCDF4.Dataset, grid: Grid) -> dict[str, Any]:
         "geospatial_lon_max": east,
         "geospatial_bounds": f"POLYGON (({', '.join(f'{lat:.4f} {lon:.4f}' for lat, lon in corners)}))",
         "geospatial_bounds_crs": LONLAT,
-        "geospatial_vertical_min": 0.0,
-        "geospatial_vertical_max": 0.0,
+        "geospatial_vertical_min": HEIGHT,
+        "geospatial_vertical_max": HEIGHT,
         "geospatial_vertical_positive": "up",
         "geospatial_bounds_vertical_crs": "height above the ground",
+        "geospatial_vertical_units": "m",
         "spatial_resolution": f"{grid.resolution:g} m",
     }
 
 
 def _add_lonlat(file: netCDF4.Dataset, grid: Grid) -> list[tuple[float, float]]:
     """cdo remaps by these. Returns the range of each."""
-    transformer = Transformer.from_crs(grid.crs, LONLAT, always_xy=True)
-    lonlat = np.empty((2, *grid.shape), np.float32)
-    for row, y in enumerate(grid.y):
-        lonlat[:, row] = transformer.transform(grid.x, np.full(grid.shape[1], y))
+    lonlat = _lonlat_of(grid)
     for values, name, direction in zip(lonlat, ("longitude", "latitude"), ("east", "north"), strict=True):
         stored = file.createVariable(name[:3], "f4", ("y", "x"), compression="zlib", complevel=1)
         stored.setncatts({"standard_name": name, "long_name": name, "units": f"degrees_{direction}"})
         stored[:] = values
     return [(float(values.min()), float(values.max())) for values in lonlat]
+
+
+@lru_cache(maxsize=1)
+def _lonlat_of(grid: Grid) -> np.ndarray:
+    transformer = Transformer.from_crs(grid.crs, LONLAT, always_xy=True)
+    lonlat = np.empty((2, *grid.shape), np.float32)
+    for row, y in enumerate(grid.y):
+        lonlat[:, row] = transformer.transform(grid.x, np.full(grid.shape[1], y))
+    return lonlat

@@ -7,8 +7,11 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
+import numpy as np
+
 from pm25grid.outputs.variables import FORMAT
 
+METHOD_DOI = "10.3390/rs12223803"
 KEYWORDS = ("PM2.5", "particulate matter", "air pollution", "exposure", "random forest")
 # `pm25grid publish` fills these in, so that a change of authors rebuilds nothing.
 UNPUBLISHED = dict.fromkeys(
@@ -35,6 +38,8 @@ def public(value: Any) -> Any:
         return {key: public(each) for key, each in value.items() if not _PRIVATE_KEY.search(str(key))}
     if isinstance(value, list | tuple):
         return [public(each) for each in value]
+    if isinstance(value, np.generic):
+        value = value.item()
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if value is None or isinstance(value, int):
@@ -52,8 +57,8 @@ def provenance_attributes(provenance: dict[str, Any]) -> dict[str, Any]:
         "keywords": ", ".join(KEYWORDS),
         "project": "pm25grid",
         "naming_authority": "pm25grid",
-        "source": f"{software}, preset {provenance['preset']}: a yearly random forest fitted to ground monitors",
-        "references": "Schneider et al. (2020), Remote Sensing 12, 3803, https://doi.org/10.3390/rs12223803",
+        "source": f"{software}, preset {provenance['preset']}: a yearly random forest fitted to monitors",
+        "references": f"Schneider et al. (2020), Remote Sensing 12, 3803, https://doi.org/{METHOD_DOI}",
         "processing_level": "Level 4: model output",
         "comment": " ".join([*warnings, "Values are model estimates, not measurements. Days are UTC days."]),
         "acknowledgement": "\n".join(filter(None, dict.fromkeys(provenance["attributions"]))) or "none",

@@ -36,12 +36,23 @@ def write_summaries(totals: Totals, folder: Path | str, annual_interval: Interva
     spans = np.column_stack([days[firsts], days[firsts] + lengths])
     _write(totals, Path(folder), "monthly", year, spans, monthly)
 
-    kind = "annual" if describe_span(days[0], days[-1] + 1) == year else "period"
+    kind = _kind_of(days)
     mean = totals.sums.sum(0) / len(days)
     values = mean, *annual_interval(mean, totals.monitor_distance), totals.above.sum(0)
     variables = *concentrations(f"{kind} mean", STEP), DAYS_ABOVE
     whole = {variable: np.asarray(each)[None] for variable, each in zip(variables, values, strict=True)}
     _write(totals, Path(folder), kind, year, np.array([[days[0], days[-1] + 1]]), whole)
+
+
+def summary_names(days: np.ndarray) -> list[str]:
+    """The files that `write_summaries` makes."""
+    year = days[0].astype("datetime64[Y]")
+    endings = (f"{year}.nc", f"mean_{year}.tif", f"days_above_{year}.tif")
+    return [f"{kind}_{ending}" for kind in (_kind_of(days), "monthly") for ending in endings]
+
+
+def _kind_of(days: np.ndarray) -> str:
+    return "annual" if describe_span(days[0], days[-1] + 1).isdigit() else "period"
 
 
 def _write(

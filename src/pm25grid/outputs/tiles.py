@@ -1,9 +1,11 @@
-"""Filling a file's variables. HDF5 compresses on one thread, so chunks are made here and stored as they are."""
+"""Filling a file's variables. HDF5 compresses slowly and on one thread, so chunks are made here."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,8 @@ from pm25grid.files import writing
 from pm25grid.grid import Grid
 from pm25grid.outputs.netcdf import CHUNK, create_netcdf
 from pm25grid.outputs.variables import Variable
+
+_ZLIB_HEADER, _NO_HEADER = b"\x78\x01", -15
 
 
 @dataclass(frozen=True)
@@ -33,16 +37,21 @@ class TileWriter:
 
     def write(self, variable: Variable, start: int, values: np.ndarray) -> None:
         """Store (steps, cells), at most a chunk deep, from the step `start`."""
-        self._store(variable, start, self._encode(variable, values))
+        self._store(variable, start, self._encode(variable, values, _deflate))
 
     def repeat(self, variable: Variable, values: np.ndarray) -> None:
         """Store the same (cells,) at every step."""
-        chunks = list(self._encode(variable, np.broadcast_to(values, (self._depth, len(values)))))
+        repeated = np.broadcast_to(values, (self._depth, len(values)))
+        chunks = list(self._encode(variable, repeated, zlib.compress))
         for start in range(0, self._steps, self._depth):
             self._store(variable, start, chunks)
 
-    def _encode(self, variable: Variable, values: np.ndarray) -> Iterator[bytes]:
-        return self._pool.map(lambda tile: _compress(variable, values, tile, self._depth), self._tiles)
+    def _encode(
+        self, variable: Variable, values: np.ndarray, compress: Callable[[Any], bytes]
+    ) -> Iterator[bytes]:
+        return self._pool.map(
+            lambda tile: compress(_shuffle(variable, values, tile, self._depth)), self._tiles
+        )
 
     def _store(self, variable: Variable, start: int, chunks: Iterable[bytes]) -> None:
         stored = self._file[variable.name]
@@ -102,13 +111,28 @@ def _tiles_of(grid: Grid) -> Iterator[Tile]:
         )
 
 
-def _compress(variable: Variable, values: np.ndarray, tile: Tile, depth: int) -> bytes:
-    """What HDF5's shuffle and deflate filters would make of the tile."""
+def _shuffle(variable: Variable, values: np.ndarray, tile: Tile, depth: int) -> np.ndarray:
+    """What HDF5's shuffle filter would make of the tile: (bytes, steps, places), the lowest byte first."""
     own = variable.pack(values[:, tile.cells])
     padded = np.full((depth, own.shape[1] + 1), variable.fill, own.dtype)
     padded[: len(own), :-1] = own
     chunk = padded.take(tile.source, axis=1)
     planes = np.empty((chunk.itemsize, *chunk.shape), np.uint8)
     for byte, plane in enumerate(planes):
-        plane[:] = chunk >> 8 * byte
-    return isal_zlib.compress(planes, 1)
+        np.right_shift(chunk, 8 * byte, out=plane, casting="unsafe")
+    return planes
+
+
+def _deflate(planes: np.ndarray) -> bytes:
+    """One ordinary zlib stream, put together from parts that each get the effort they repay."""
+    stream = isal_zlib.compressobj(1, wbits=_NO_HEADER)
+    # A flush starts a new Huffman code. A day's low bytes span far fewer values than 16 days' do.
+    parts = [stream.compress(run) + stream.flush(zlib.Z_SYNC_FLUSH) for run in (*planes[0], *planes[1:2])]
+    checksum = isal_zlib.adler32(planes).to_bytes(4, "big")
+    return b"".join([_ZLIB_HEADER, *parts, _deflate_top(planes[2:].tobytes()), checksum])
+
+
+@lru_cache(maxsize=512)
+def _deflate_top(top_bytes: bytes) -> bytes:
+    """As a rule these hold only the coastline, the same on every day."""
+    return zlib.compress(top_bytes, wbits=_NO_HEADER)

@@ -12,7 +12,7 @@ DAILY_GUIDELINE, ANNUAL_GUIDELINE = 15.0, 5.0
 
 @dataclass(frozen=True, eq=False)
 class Variable:
-    """Stored as whole multiples of `step`. Every year uses 32 bits, so none is clipped and all concatenate."""
+    """Stored as whole multiples of `step`. With 32 bits no year is clipped, and all share one packing."""
 
     name: str
     step: float

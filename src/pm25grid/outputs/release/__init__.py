@@ -1,0 +1,1 @@
+"""A checked, citable release."""

@@ -1,0 +1,168 @@
+import hashlib
+import json
+import shutil
+
+import netCDF4
+import pytest
+import yaml
+from pydantic import ValidationError
+from support.written_cubes import island, write_year
+
+from pm25grid.config.output import PublishSettings
+from pm25grid.days import days_between
+from pm25grid.errors import InputError
+from pm25grid.outputs.release.build import publish
+from pm25grid.validation.scores import tidy
+
+GRID = island(12, 16)
+PERIODS = {2019: ("2019-12-01", "2019-12-31"), 2020: ("2020-01-01", "2020-01-20")}
+AUTHORS = [
+    {"name": "Exämple, A.", "affiliation": "A <Test> Unit", "orcid": "https://orcid.org/0000-0002-1825-0097"},
+    "The Test Group",
+]
+
+
+def build(results, year, **options):
+    write_year(
+        results / str(year), *options.pop("period", PERIODS[year]), options.pop("grid", GRID), **options
+    )
+    labels = {"stage": 3, "scheme": "monitor", "subset": "all", "component": "overall", "n": 9}
+    rows = [
+        labels | {"method": "model", "rmse": 2.345, "coverage": 0.951},
+        labels | {"method": "idw", "rmse": 3},
+    ]
+    tidy(rows).to_csv(results / str(year) / "scores.csv", index=False)
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("built")
+    for year in PERIODS:
+        build(folder, year)
+    return folder
+
+
+@pytest.fixture
+def results(built, tmp_path):
+    return shutil.copytree(built, tmp_path / "results")
+
+
+def release(results, years=PERIODS, allow_provisional=False, **settings):
+    days = {year: days_between(*PERIODS[year]) for year in years}
+    settings = PublishSettings(**{"authors": AUTHORS} | settings)
+    return publish(results, days, GRID, settings, allow_provisional=allow_provisional)
+
+
+def sums_of(folder):
+    return {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in folder.iterdir()}
+
+
+def test_a_release_is_complete_and_citable(results):
+    folder = release(results, description="<b>Ours</b>", acknowledgements=["A grant"]).folder
+    actual = sums_of(folder)
+    listed = dict(reversed(line.split("  ")) for line in (folder / "SHA256SUMS").read_text().splitlines())
+    assert listed == {name: each for name, each in actual.items() if name != "SHA256SUMS"}
+    assert {"pm25_2019.nc", "period_mean_2020.tif", "scores_2020.csv"} < set(listed)
+    citation = yaml.safe_load((folder / "CITATION.cff").read_bytes())
+    assert citation["title"] == "GENERATED DATA: Daily PM2.5 on a 1000 m grid, 2019-12-01 to 2020-01-20"
+    assert citation["authors"][0]["family-names"] == "Exämple"
+    assert citation["authors"][1] == {"name": "The Test Group"}
+    deposit = json.loads((folder / "zenodo.json").read_bytes())["metadata"]
+    assert deposit["creators"][0]["orcid"] == "0000-0002-1825-0097"
+    assert "&lt;b&gt;Ours" in deposit["description"]
+    credits = (folder / "ATTRIBUTION.txt").read_text("utf-8")
+    assert credits.count("Contains data © a provider") == credits.count("A grant") == 1
+    assert "| monitor | 2.35 | 3.00 | – | – | 95.1 |" in (folder / "README.md").read_text("utf-8")
+    with netCDF4.Dataset(folder / "pm25_2020.nc") as cube:
+        assert (cube.creator_name, cube.license) == ("Exämple, A.; The Test Group", "CC-BY-4.0")
+
+
+def test_a_new_release_lists_changes_and_keeps_other_checksums(results):
+    first = release(results).folder
+    before = sums_of(first)
+    build(results, 2019, fingerprint="a rerun with the same values")
+    assert not release(results).new
+    build(results, 2020, seed=1)
+    second = release(results)
+    assert (second.folder.name, second.changes) == ("v2", {"2020": "new values"})
+    assert "- 2020: new values" in (second.folder / "README.md").read_text("utf-8")
+    after = sums_of(second.folder)
+    assert all(after[name] == before[name] for name in before if "2019" in name)
+    assert after["pm25_2020.nc"] != before["pm25_2020.nc"]
+    (results / "2020" / "pm25_2020.nc").write_bytes(b"edited in place")
+    assert (sums_of(first), sums_of(second.folder)) == (before, after)
+
+
+def test_other_kinds_of_change(results):
+    assert release(results, [2019]).changes == {"2019": "added"}
+    assert release(results, [2020]).changes == {"2019": "withdrawn", "2020": "added"}
+    retitled = release(results, [2020], title="Another title")
+    assert (retitled.folder.name, retitled.changes) == ("v3", {})
+    assert release(results, [2020], licence="CC0-1.0").changes == {"2020": "new authorship"}
+
+
+def test_provisional_data_needs_consent_and_is_labelled(results):
+    build(results, 2020, provisional=True)
+    with pytest.raises(InputError, match=r"went into 2020.*--allow-provisional"):
+        release(results)
+    folder = release(results, allow_provisional=True).folder
+    assert "2020: Provisional data went in" in (folder / "README.md").read_text("utf-8")
+    build(results, 2020)
+    assert release(results).changes == {"2020": "new scores, credits or status"}
+
+
+@pytest.mark.parametrize(
+    ("variable", "place", "value", "message"),
+    [
+        ("pm25_upper", (17, 5, 5), None, "cells without pm25_upper, first on 2020-01-18"),
+        ("pm25", (2, 0, 0), 3.0, "outside the boundary"),
+        ("pm25", (2, 5, 5), -1.0, "negative PM2.5, first on 2020-01-03"),
+        ("pm25", (2, 5, 5), 2500.0, "above 2000 µg/m³.*publish.highest"),
+        ("pm25_lower", (2, 5, 5), 900.0, "end below their start"),
+    ],
+)
+def test_faulty_values_are_refused(results, variable, place, value, message):
+    with netCDF4.Dataset(results / "2020" / "pm25_2020.nc", "a") as cube:
+        cube.set_auto_maskandscale(False)
+        cube[variable][place] = cube[variable]._FillValue if value is None else round(value / 0.05)
+    with pytest.raises(InputError, match=rf"pm25_2020\.nc .*{message}"):
+        release(results)
+    assert not (results / "release").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"period": ("2020-01-01", "2020-01-18")}, "lacks 2020-01-19 to 2020-01-20"),
+        ({"period": ("2020-01-01", "2020-01-25")}, "holds other days"),
+        ({"grid": island(12, 17)}, "not on the config's grid"),
+    ],
+)
+def test_other_days_or_grids_are_refused(results, options, message):
+    build(results, 2020, **options)
+    with pytest.raises(InputError, match=message):
+        release(results)
+
+
+def test_damaged_and_missing_files_are_refused(results):
+    cube = results / "2020" / "pm25_2020.nc"
+    cube.write_bytes(cube.read_bytes()[:-2000])
+    with pytest.raises(InputError, match="cannot be read"):
+        release(results)
+    (results / "2019" / "monthly_mean_2019.tif").unlink()
+    with pytest.raises(InputError, match=r"monthly_mean_2019\.tif is missing"):
+        release(results)
+
+
+def test_a_tampered_release_is_not_carried_forward(results):
+    (release(results).folder / "pm25_2019.nc").unlink()
+    build(results, 2020, seed=1)
+    with pytest.raises(InputError, match="deleted or changed since its release"):
+        release(results)
+    assert [path.name for path in (results / "release").iterdir()] == ["v1"]
+
+
+@pytest.mark.parametrize("author", [" ", {"name": "A, B", "orcid": "1825"}, {"affiliation": "A Unit"}])
+def test_an_author_needs_a_name_and_a_true_orcid(author):
+    with pytest.raises(ValidationError):
+        PublishSettings(authors=[author])
