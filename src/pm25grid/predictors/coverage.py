@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.ndimage import label
 from scipy.spatial import KDTree
 
 from pm25grid.days import describe_days
@@ -10,6 +11,9 @@ from pm25grid.errors import InputError
 from pm25grid.geometry import Geometry, Lattice
 from pm25grid.grid import Grid
 from pm25grid.layers import Layer
+
+# Many sources leave out remote rocks such as North Rona, so those borrow from further away. In m² and m.
+ISLET_AREA, ISLET_GAP = 30e6, 100e3
 
 
 def complete(
@@ -35,7 +39,7 @@ def complete(
         filled_cells[layer.name] = int(np.isnan(layer.values).any(0)[pixel].sum())
         if np.isnan(layer.values).any():
             if layer.geometry not in fillers:
-                fillers[layer.geometry] = _Filler(layer.geometry, grid.crs, 1000 * max_gap)
+                fillers[layer.geometry] = _Filler(layer.geometry, grid, pixel, 1000 * max_gap)
             layer = replace(layer, values=fillers[layer.geometry].fill(layer.values))
             _check_cells(layer, pixel, grid, days, max_gap)
         completed.append(layer)
@@ -43,14 +47,16 @@ def complete(
 
 
 class _Filler:
-    def __init__(self, geometry: Geometry, crs: str, max_gap: float) -> None:
-        self.centres = geometry.centres(crs)
+    def __init__(self, geometry: Geometry, grid: Grid, pixel: np.ndarray, max_gap: float) -> None:
+        self.centres = geometry.centres(grid.crs)
         if isinstance(geometry, Lattice):
             # Gaps are measured between pixels' edges, so a coarse pixel may borrow from the one beside it.
-            diagonal = self.centres[len(geometry.x) + 1] - self.centres[0]
-            self.reach = max_gap + float(np.hypot(*diagonal)) if max_gap else 0.0
+            reach = max_gap + float(np.hypot(*(self.centres[len(geometry.x) + 1] - self.centres[0])))
         else:
-            self.reach = max(max_gap, geometry.reach) if max_gap else 0.0
+            reach = max(max_gap, geometry.reach)
+        self.reach = reach if max_gap else 0.0
+        self.on_islet = np.zeros(len(self.centres), bool)
+        self.on_islet[pixel[_islets(grid)]] = max_gap > 0
         self._donors: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
 
     def fill(self, values: np.ndarray) -> np.ndarray:
@@ -68,9 +74,20 @@ class _Filler:
             gaps, valid = np.flatnonzero(empty), np.flatnonzero(~empty)
             tree = KDTree(self.centres[valid], balanced_tree=False, compact_nodes=False)
             distance, nearest = tree.query(self.centres[gaps], distance_upper_bound=self.reach)
+            remote = np.isinf(distance) & self.on_islet[gaps]
+            distance[remote], nearest[remote] = tree.query(
+                self.centres[gaps[remote]], distance_upper_bound=ISLET_GAP
+            )
             found = np.isfinite(distance)
             self._donors[key] = gaps[found], valid[nearest[found]]
         return self._donors[key]
+
+
+def _islets(grid: Grid) -> np.ndarray:
+    """Which of `grid.cells` lie on a speck of land apart from the rest."""
+    patch = label(grid.mask, np.ones((3, 3)))[0].ravel()[grid.cells]
+    area = np.bincount(patch) * grid.resolution**2
+    return (area[patch] < ISLET_AREA) & (area[patch] < area.max())
 
 
 def _check_days(layer: Layer, days: np.ndarray) -> None:

@@ -23,7 +23,7 @@ _FRACTION = re.compile(r"[-−]?(?![1-9]\d{0,2}[.,]\d{3}$)\d+([.,])\d+")
 
 
 def read_table(
-    path: Path | str,
+    path: Path | str | pd.DataFrame,
     expect: Sequence[str] = (),
     *,
     private: bool = False,
@@ -36,8 +36,10 @@ def read_table(
     are missing; Parquet keeps its types. With `private`, no message about the table quotes its content.
     `attrs` holds `headers` (each column's own spelling), `positions`, and the rows above it as `titles`.
     """
-    path = Path(path)
-    cells = _read_cells(path, expect, private, sheet, encoding)
+    if isinstance(path, pd.DataFrame):
+        cells, path = _cells_of(pa.Table.from_pandas(path, preserve_index=False)), "The table"
+    else:
+        cells = _read_cells(Path(path), expect, private, sheet, encoding)
     keys = column_keys(cells.header)
     columns = {key: _trimmed(column) for key, column in zip(keys, cells.columns, strict=True)}
     headers = {
@@ -52,6 +54,7 @@ def read_table(
     frame = (table if filled.all() else table.filter(filled)).to_pandas(
         types_mapper=lambda kind: pd.ArrowDtype(kind) if pa.types.is_integer(kind) else None,
         use_threads=False,
+        date_as_object=False,
     )
     frame.index = pd.Index(np.asarray(cells.lines, np.int64)[filled], name=cells.line_word)
     frame.attrs = {
@@ -98,7 +101,10 @@ def _read_cells(path: Path, expect: Sequence[str], private: bool, sheet: str | N
 def _read_parquet(path: Path) -> Cells:
     import pyarrow.parquet
 
-    table = pyarrow.parquet.ParquetFile(path).read(use_threads=False)
+    return _cells_of(pyarrow.parquet.ParquetFile(path).read(use_threads=False))
+
+
+def _cells_of(table: pa.Table) -> Cells:
     return Cells([], table.column_names, table.columns, np.arange(len(table)) + 1)
 
 

@@ -1,0 +1,130 @@
+"""How much each cell counts in each area: its exact fraction, or its people."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyogrio
+import shapely
+from scipy.sparse import csr_array
+
+from pm25grid.config.linkage import AreaOptions
+from pm25grid.errors import InputError
+from pm25grid.grid import Grid
+from pm25grid.linkage.people import IDS, read_people
+from pm25grid.linkage.stencil import locate
+from pm25grid.predictors.pixels import pixel_sum
+from pm25grid.predictors.raster_files import holds_rasters, open_rasters
+from pm25grid.predictors.shape_files import open_shapes
+from pm25grid.predictors.shapes import areas
+from pm25grid.tables.coordinates import coordinates
+from pm25grid.tables.faults import refuse
+from pm25grid.tables.fields import find_column, numbers
+
+logger = logging.getLogger(__name__)
+
+# Moves a point off a shared border to the north-east, as a cell holds its western and southern edges. In m.
+NUDGE = 1e-4, 1.7e-4
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """Features that share an identifier are one area. Those far from the grid have no shape here."""
+
+    ids: pd.Series
+    polygons: np.ndarray
+    owner: np.ndarray  # each polygon's position in `ids`
+    drawn: np.ndarray  # bool for each area: the file has a shape for it
+
+
+@dataclass(frozen=True)
+class Weights:
+    of_cells: csr_array  # (areas, flat cells), in km² or people, on the cells that have values
+    whole: np.ndarray  # each area's weight, with its parts that have none
+
+
+def read_shapes(path: Path, grid: Grid, options: AreaOptions) -> Shapes:
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Correct the path.")
+    everyone, drawn, names, polygons = [], [], [], []
+    for layer in open_shapes([path], crs=options.crs, layer=options.layer):
+        field = layer.require(*([options.id] if options.id else IDS))
+        features = pyogrio.read_dataframe(layer.path, layer=layer.layer, columns=[field], on_invalid="fix")
+        if (unnamed := features[field].isna() | (features[field] == "")).any():
+            raise InputError(
+                f"{layer.name}: {unnamed.sum()} shapes have no '{field}'. Choose another field with `id`."
+            )
+        everyone += features[field].astype("str").tolist()
+        drawn += (~(features.geometry.isna() | features.geometry.is_empty)).tolist()
+        for shapes, table in layer.batches(grid, [field]):
+            layer.require_kind(shapes, "polygons")
+            names += table[field].astype("str").tolist()
+            polygons += list(shapes)
+    if not everyone:
+        raise InputError(f"{path} holds no shapes. Supply another file or `layer`.")
+    area, ids = pd.factorize(pd.Series(everyone))
+    return Shapes(
+        ids.to_series(), np.array(polygons, object), ids.get_indexer(names), np.bincount(area, drawn) > 0
+    )
+
+
+def by_area(shapes: Shapes, grid: Grid) -> Weights:
+    rows, columns = grid.shape
+    size, (xmin, ymin, _, _) = grid.resolution, grid.bounds
+    extents = (shapely.bounds(shapes.polygons).reshape(-1, 4) - [xmin, ymin, xmin, ymin]) / size
+    boxes = np.clip(
+        np.c_[np.floor(extents[:, :2]), np.ceil(extents[:, 2:])], 0, [columns, rows, columns, rows]
+    )
+    parts = [(np.empty(0), np.empty(0, int), np.empty(0, int))]
+    for position, (left, bottom, right, top) in enumerate(boxes.astype(int).tolist()):
+        if left < right and bottom < top:
+            box = Grid(
+                grid.crs,
+                size,
+                (xmin + left * size, ymin + bottom * size, xmin + right * size, ymin + top * size),
+            )
+            fractions = areas(shapes.polygons[position : position + 1], box)
+            row, column = np.nonzero(fractions)
+            cells = (row + rows - top) * columns + column + left
+            parts.append((fractions[row, column], np.full(len(row), shapes.owner[position]), cells))
+    fraction, area, cell = map(np.concatenate, zip(*parts, strict=True))
+    whole = np.bincount(shapes.owner, shapely.area(shapes.polygons), len(shapes.ids)) / 1e6
+    return Weights(_matrix(fraction * size**2 / 1e6, area, cell, shapes, grid), whole)
+
+
+def by_people(
+    shapes: Shapes, land: Weights, grid: Grid, options: AreaOptions
+) -> tuple[Weights, dict[str, Any]]:
+    """Also returns how many people no area holds."""
+    path = Path(str(options.population))
+    if path.is_file() and holds_rasters(path):
+        edge = (grid.padded().shape[0] - grid.shape[0]) // 2
+        people = np.nan_to_num(pixel_sum(open_rasters([path]), grid)[edge:-edge, edge:-edge]).ravel()
+        weights = csr_array(land.of_cells * (people * 1e6 / grid.resolution**2))
+        # People beyond the cells are unknown, so an area counts as covered as far as its land is.
+        with np.errstate(invalid="ignore"):
+            whole = np.nan_to_num(weights.sum(1) * land.whole / land.of_cells.sum(1))
+        left_out = np.maximum(people - weights.sum(0), 0).sum()
+        return Weights(weights, whole), {"people_in_no_area": round(float(left_out))}
+    frame = read_people(path, options, [options.population_column])
+    column = find_column(frame, options.population_column)
+    people = numbers(frame, column, decimal=options.decimal, missing=options.missing)
+    refuse(frame, column, ~(people >= 0), "is not a count of people. Correct it, or remove the row.")
+    x, y = coordinates(frame, grid, decimal=options.decimal)
+    points = shapely.STRtree(shapely.points(x + NUDGE[0], y + NUDGE[1]))
+    polygon, point = points.query(shapes.polygons, "intersects")
+    area, point = np.unique(np.stack([shapes.owner[polygon], point]), axis=1)
+    stencil = locate(grid, x[point], y[point], "cell")
+    shares = stencil.weights * people[point, None]
+    weights = _matrix(shares.ravel(), np.repeat(area, shares.shape[1]), stencil.cells.ravel(), shapes, grid)
+    homeless = np.setdiff1d(np.arange(len(people)), point)
+    notes = {"points_in_no_area": len(homeless), "people_in_no_area": round(float(people[homeless].sum()))}
+    return Weights(weights, np.bincount(area, people[point], len(shapes.ids))), notes
+
+
+def _matrix(weight: np.ndarray, area: np.ndarray, cell: np.ndarray, shapes: Shapes, grid: Grid) -> csr_array:
+    kept = (weight > 0) & grid.mask.ravel()[cell]
+    return csr_array((weight[kept], (area[kept], cell[kept])), (len(shapes.ids), grid.mask.size), float)

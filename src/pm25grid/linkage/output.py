@@ -1,0 +1,121 @@
+"""Linked rows as a DataFrame, or streamed to CSV or Parquet with a record of the cubes."""
+
+import json
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from importlib.metadata import version
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+
+from pm25grid.config.linkage import Options
+from pm25grid.errors import InputError
+from pm25grid.files import write_json, writing
+from pm25grid.linkage.cubes import Cubes
+from pm25grid.linkage.stencil import Reason
+from pm25grid.tables.write import as_text
+
+logger = logging.getLogger(__name__)
+
+# Positions among the identifiers, and the other columns. Text comes as a Categorical.
+Batch = tuple[np.ndarray, dict[str, Any]]
+REASONS = [reason.name.lower() for reason in Reason][1:]
+FILE_OPTIONS = ("postcodes", "windows", "population")
+
+
+def check_output(output: str | Path | None, options: Options, *inputs: object) -> None:
+    if output is None:
+        return
+    if not str(output).lower().endswith((".csv", ".csv.gz", ".parquet")):
+        raise InputError(f"Cannot tell the format of {output}. End its name with .csv, .csv.gz or .parquet.")
+    for path in (*inputs, *(getattr(options, name, None) for name in FILE_OPTIONS)):
+        if isinstance(path, str | Path) and Path(path).resolve() == Path(output).resolve():
+            raise InputError(f"{output} is also an input. Choose another name for the output.")
+
+
+def deliver(
+    ids: pd.Series,
+    batches: Iterable[Batch],
+    cubes: Cubes,
+    options: Options,
+    output: str | Path | None,
+    notes: dict[str, Any] | None = None,
+) -> pd.DataFrame | None:
+    settings = options.model_dump(mode="json", exclude_defaults=True)
+    settings |= {name: Path(settings[name]).name for name in FILE_OPTIONS if name in settings}
+    record = {"pm25grid_version": version("pm25grid"), "options": settings, "cubes": cubes.provenance()}
+    record |= notes or {}
+    counts: Counter[str] = Counter()
+    for_spreadsheets = output is not None and not str(output).lower().endswith(".parquet")
+    tables = _tables(ids, batches, counts, for_spreadsheets)
+    frame = None
+    if output is None:
+        frame = pa.concat_tables(tables).to_pandas(date_as_object=False)
+    else:
+        with writing(output) as partial:
+            _stream(tables, partial, record)
+            # Never the old record beside the new rows.
+            Path(f"{output}.json").unlink(missing_ok=True)
+    record |= {"rows": counts.pop("rows"), "missing": dict(+counts)}
+    logger.info("%s rows for %s identifiers", f"{record['rows']:,}", f"{len(ids):,}")
+    for reason, count in record["missing"].items():
+        logger.info("  %s with a missing value: %s", f"{count:,}", reason)
+    if frame is None:
+        write_json(f"{output}.json", record)
+    else:
+        frame.attrs["pm25grid"] = record
+    return frame
+
+
+def _tables(
+    ids: pd.Series, batches: Iterable[Batch], counts: Counter[str], guard: bool
+) -> Iterator[pa.Table]:
+    safe = as_text(ids) if guard else ids
+    if altered := int((safe != ids).sum()):
+        logger.warning(
+            "%d identifiers look like formulas and got a leading apostrophe. Parquet keeps them as given.",
+            altered,
+        )
+    identifiers = pa.array(safe, pa.large_string())
+    for rows, columns in batches:
+        counts.update(
+            dict(
+                zip(REASONS, np.bincount(columns["reason"], minlength=len(Reason))[1:].tolist(), strict=True)
+            )
+        )
+        counts["rows"] += len(rows)
+        columns["reason"] = pd.Categorical.from_codes(columns["reason"] - 1, REASONS)
+        arrays = {name: _array(values, guard) for name, values in columns.items()}
+        yield pa.table({"id": identifiers.take(rows)} | arrays)
+
+
+def _array(values: Any, guard: bool) -> pa.Array:
+    if isinstance(values, pd.Categorical):
+        labels = values.categories.to_series().astype("str")
+        codes = pa.array(values.codes, mask=values.codes < 0)
+        return pa.array(as_text(labels) if guard else labels, pa.large_string()).take(codes)
+    if values.dtype.kind == "f":
+        # Digits past these are float32's own noise.
+        values = values.astype(float).round(4)
+    return pa.array(values, from_pandas=True)
+
+
+def _stream(tables: Iterator[pa.Table], path: Path, record: dict[str, Any]) -> None:
+    first = next(tables)
+    with ExitStack() as stack:
+        if path.suffix.lower() == ".parquet":
+            schema = first.schema.with_metadata({"pm25grid": json.dumps(record)})
+            writer = pyarrow.parquet.ParquetWriter(path, schema)
+        else:
+            writer = pyarrow.csv.CSVWriter(stack.enter_context(pa.output_stream(path)), first.schema)
+        stack.enter_context(writer)
+        for table in chain([first], tables):
+            writer.write_table(table)
