@@ -63,7 +63,7 @@ def pixel_mean(rasters: Iterable[Pixels], grid: Grid, *, absent: float | None = 
 
 
 def pixel_sum(rasters: Iterable[Pixels], grid: Grid) -> np.ndarray:
-    """Each pixel's amount, shared out by area. In the mask no data is zero: filling would add to the total."""
+    """Each pixel's amount, shared out by area. In the mask no data is zero, which keeps the total."""
     found = _overlay(rasters, grid, _values, 1, per_area=False)
     require_cover(grid, found.reached, found.names)
     if found.cover.max() > 1 + 1e-4:

@@ -18,7 +18,7 @@ from pm25grid.predictors.gathering import where_known
 from pm25grid.predictors.point_maps import interpolate, network, point_distances, point_totals
 from pm25grid.predictors.static import Map, name_files, require_cover, static_layers
 from pm25grid.sources.base import PredictorSource, find_files
-from pm25grid.sources.static import POPULATION_COLUMNS, Crs, Floor, Where, as_list
+from pm25grid.sources.static import POPULATION_COLUMNS, Crs, Floor, Values, as_list
 from pm25grid.tables.settings import TableFormat
 
 if TYPE_CHECKING:
@@ -37,8 +37,8 @@ class Points(PredictorSource, TableFormat):
     statistic: Statistic = Field(
         "series",
         description="`series` is hourly or daily values at stations. The rest do not change with time: the "
-        "`sum`, `mean` or `count` in a cell; the `distance` (km) or `inverse_distance` from its centre to the "
-        "nearest point; or `interpolate`, by inverse distance.",
+        "`sum`, `mean` or `count` in a cell; the `distance` (km) or `inverse_distance` from its centre to "
+        "the nearest point; or `interpolate`, by inverse distance.",
     )
     column: str | None = Field(None, description="The column of values.")
     columns: Annotated[list[str], BeforeValidator(as_list)] = Field(
@@ -50,7 +50,9 @@ class Points(PredictorSource, TableFormat):
     station: str | None = Field(
         None, description="The column that names the station, unless it is `site_id` or `station_id`."
     )
-    where: Where = {}
+    where: dict[str, Values] = Field(
+        {}, description="Keep only rows with these values, such as `{year: 2022}`."
+    )
     crs: Crs | None = Field(None, description="The CRS of eastings and northings, unless it is the grid's.")
     role: PointRole | dict[str, PointRole] | None = Field(
         None,

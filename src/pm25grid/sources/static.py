@@ -29,9 +29,6 @@ Floor = Annotated[
     PositiveFloat,
     Field(description="A shorter distance than this, in metres, counts as this before it is inverted."),
 ]
-Where = Annotated[
-    dict[str, Values], Field(description="Keep only rows with these values, such as `{year: 2022}`.")
-]
 
 
 class StaticSource(PredictorSource):

@@ -17,18 +17,20 @@ from pm25grid.predictors.shape_files import ShapeLayer
 from pm25grid.predictors.shapes import lengths, segments_of, share_out
 from pm25grid.predictors.static import Map, name_files, static_layers
 from pm25grid.sources.shape_source import ShapeSource
-from pm25grid.sources.static import POPULATION_COLUMNS, Floor, MeasuredSource, Values, Where
+from pm25grid.sources.static import POPULATION_COLUMNS, Floor, MeasuredSource, Values
 
 
 class Vector(ShapeSource, MeasuredSource):
     statistic: Literal["length", "distance", "inverse_distance", "sum"] = Field(
-        description="`length` of the lines in a cell (km); `distance` (km) or `inverse_distance` from its centre "
-        "to the nearest shape; `sum` of `column`, with each polygon's amount shared out by area."
+        description="`length` of the lines in a cell (km); `distance` (km) or `inverse_distance` from its "
+        "centre to the nearest shape; `sum` of `column`, with each polygon's amount shared out by area."
     )
     column: str | None = Field(
         None, description="The field to share out for `sum`, or to weight `length` by, such as traffic."
     )
-    where: Where = {}
+    where: dict[str, Values] = Field(
+        {}, description="Keep only shapes with these values, such as `{class: A Road}`."
+    )
     group_by: str | None = Field(None, description="The field whose values `groups` lists.")
     groups: dict[str, Values] = Field(
         {}, description="A predictor for each group of values, such as `{major: [Motorway, A Road]}`."
@@ -36,8 +38,8 @@ class Vector(ShapeSource, MeasuredSource):
     floor: Floor = 100.0
     role: Literal["other", "land_use", "population"] | None = Field(
         None,
-        description="`land_use` is also averaged over wider radii; `population` counts people too. By default "
-        "`other` for distances, `population` for the sum of a field of that name, and `land_use` for the rest.",
+        description="`land_use` is also averaged over wider radii; `population` counts people too. By "
+        "default `other` for distances, `population` for the sum of a field of that name, else `land_use`.",
     )
 
     @model_validator(mode="after")
