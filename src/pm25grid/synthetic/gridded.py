@@ -34,9 +34,6 @@ def daily_layers(world: "World", days: np.ndarray) -> list[Layer]:
             name, world.sample(field, *lattice.centres(crs).T, days), lattice, units, days, role=role
         )
 
-    def humidity(*at: np.ndarray) -> np.ndarray:
-        return 100 * np.exp(0.065 * (weather.dew_point(*at) - weather.temperature(*at)))
-
     months = np.unique(days.astype("datetime64[M]"))
     cells = Lattice.of(world.grid.padded())
     ndvi = world.landscape.ndvi(*cells.centres(crs).T, months.astype(int)[:, None]).astype(np.float32)
@@ -45,10 +42,10 @@ def daily_layers(world: "World", days: np.ndarray) -> list[Layer]:
         layer("temperature", lambda *at: weather.temperature(*at) - 273.15, "degC", 9e3),
         layer("rain", lambda *at: 1000 * weather.rain(*at), "mm", 9e3),
         layer("pressure", lambda *at: weather.pressure(*at) / 100, "hPa", 28e3),
-        layer("humidity", humidity, "%", 28e3),
+        layer("humidity", weather.humidity, "%", 28e3),
         layer("blh_00", lambda x, y, t: weather.mixing_height(x, y, t - 0.5), "m", 28e3),
         layer("blh_12", weather.mixing_height, "m", 28e3),
-        layer("wind_speed", lambda *at: np.hypot(*weather.wind(*at)), "m s-1", 28e3),
+        layer("wind_speed", weather.wind_speed, "m s-1", 28e3),
         layer("wind_u", lambda *at: weather.wind(*at)[0], "m s-1", 28e3, "wind_u"),
         layer("wind_v", lambda *at: weather.wind(*at)[1], "m s-1", 28e3, "wind_v"),
         Layer("ndvi", ndvi, cells, "1", months.astype("datetime64[D]"), (months + 1).astype("datetime64[D]")),

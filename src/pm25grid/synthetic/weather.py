@@ -35,6 +35,9 @@ class Weather:
         u, v = self.prevailing(t)
         return u + 1.3 * self.drifting("u", x, y, t, 400e3), v + 1.3 * self.drifting("v", x, y, t, 400e3)
 
+    def wind_speed(self, x: np.ndarray, y: np.ndarray, t: np.ndarray) -> np.ndarray:
+        return np.hypot(*self.wind(x, y, t))
+
     def anticyclone(self, x: np.ndarray, y: np.ndarray, t: np.ndarray) -> np.ndarray:
         return self.drifting("pressure", x, y, t, 900e3)
 
@@ -49,6 +52,10 @@ class Weather:
         dryness = 0.6 * daylight(t) - 0.35 * winter(t) - 0.3 * self.front(x, y, t)
         return self.temperature(x, y, t) - 3 * np.exp(dryness)
 
+    def humidity(self, x: np.ndarray, y: np.ndarray, t: np.ndarray) -> np.ndarray:
+        """Per cent."""
+        return 100 * _vapour_pressure(self.dew_point(x, y, t)) / _vapour_pressure(self.temperature(x, y, t))
+
     def front(self, x: np.ndarray, y: np.ndarray, t: np.ndarray) -> np.ndarray:
         """Standard normal; high under cloud and rain."""
         return 0.8 * self.drifting("front", x, y, t, 150e3) - 0.6 * self.anticyclone(x, y, t)
@@ -58,7 +65,7 @@ class Weather:
         return 0.005 * np.maximum(self.front(x, y, np.floor(t) + 0.5), 0) ** 1.6
 
     def mixing_height(self, x: np.ndarray, y: np.ndarray, t: np.ndarray) -> np.ndarray:
-        stirred = 0.09 * np.hypot(*self.wind(x, y, t)) + 0.25 * self.drifting("mixing", x, y, t, 200e3)
+        stirred = 0.09 * self.wind_speed(x, y, t) + 0.25 * self.drifting("mixing", x, y, t, 200e3)
         return 340 * np.exp(stirred + daylight(t) * (0.55 - 0.3 * winter(t)))
 
 
@@ -70,6 +77,11 @@ def winter(t: np.ndarray) -> np.ndarray:
 def daylight(t: np.ndarray) -> np.ndarray:
     """1 at 13:00, -1 at 01:00."""
     return np.cos(2 * np.pi * (t - 13 / 24))
+
+
+def _vapour_pressure(kelvin: np.ndarray) -> np.ndarray:
+    """Bolton's formula, in hPa."""
+    return 6.112 * np.exp(17.67 * (kelvin - 273.15) / (kelvin - 29.65))
 
 
 def _at(series: np.ndarray, t: np.ndarray) -> np.ndarray:

@@ -1,0 +1,84 @@
+"""The generated landscape in the formats of the paper's static sources."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyogrio.raw
+import rasterio
+import shapely
+
+from pm25grid.geometry import Lattice
+from pm25grid.grid import LONLAT, reproject
+from pm25grid.synthetic.fields import Surface
+from pm25grid.synthetic.gridded import lattice_over
+from pm25grid.synthetic.model_files import NOTICE
+from pm25grid.synthetic.world import World
+
+ROAD_FUNCTIONS = {
+    "highway": ["Motorway", "A Road"],
+    "secondary": ["B Road", "Minor Road"],
+    "local": ["Local Road", "Local Access Road", "Restricted Local Access Road", "Secondary Access Road"],
+}
+# Reprojecting every pixel would take longer than all the rest; every 16th and a blend errs by centimetres.
+STRIDE = 16
+
+
+def write_raster(path: Path, world: World, field: Callable, lattice: Lattice, nodata: float | None) -> None:
+    """A GeoTIFF of `field(x, y)` on a rising lattice, in the type that the field returns."""
+    step = lattice.x[1] - lattice.x[0], lattice.y[1] - lattice.y[0]
+    rows, columns = len(lattice.y), len(lattice.x)
+    knots = [
+        axis[0] + size * np.arange(0, len(axis) + 2 * STRIDE, STRIDE)
+        for axis, size in zip((lattice.x, lattice.y), step, strict=True)
+    ]
+    corners = Lattice(lattice.crs, *knots).centres(world.grid.crs).T.reshape(2, len(knots[1]), -1)
+    blends = [Surface(axis, -STRIDE / 2, -STRIDE / 2, STRIDE) for axis in corners]
+    bands = np.array_split(np.arange(rows)[::-1, None], 1 + rows * columns // 50_000)
+    values = np.vstack([field(*(blend(np.arange(columns), band) for blend in blends)) for band in bands])
+    transform = rasterio.Affine(
+        step[0], 0, lattice.x[0] - step[0] / 2, 0, -step[1], lattice.y[-1] + step[1] / 2
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    layout = {"dtype": values.dtype, "nodata": nodata, "tiled": True, "compress": "deflate", "zlevel": 1}
+    with rasterio.open(path, "w", "GTiff", columns, rows, 1, lattice.crs, transform, **layout) as file:
+        file.write(values, 1)
+        file.update_tags(comment=NOTICE)
+
+
+def write_shapes(path: Path, layer: str, shapes: np.ndarray, crs: str, **columns: np.ndarray) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)
+    content = shapely.to_wkb(shapes), list(columns.values()), list(columns)
+    pyogrio.raw.write(path, *content, layer=layer, crs=crs, geometry_type=shapes[0].geom_type)
+
+
+def write_boundary(path: Path, world: World) -> None:
+    write_shapes(path, "land", shapely.get_parts(world.landscape.land), world.grid.crs)
+
+
+def write_roads(path: Path, world: World) -> None:
+    """As OS Open Roads."""
+    roads = world.landscape.roads
+    links = shapely.linestrings(np.vstack(list(roads.values())))
+    functions = np.concatenate([np.resize(ROAD_FUNCTIONS[kind], len(each)) for kind, each in roads.items()])
+    write_shapes(path, "road_link", links, world.grid.crs, road_function=functions.astype(object))
+
+
+def write_census(path: Path, world: World) -> None:
+    """Residents in square areas that straddle the cells."""
+    side = 1250
+    x, y = lattice_over(world.grid, world.grid.crs, side, origin=130).centres(world.grid.crs).T
+    people = (world.landscape.population(x, y) * (side / 1000) ** 2).round()
+    x, y, people = (each[people > 0] for each in (x, y, people))
+    areas = shapely.box(x - side / 2, y - side / 2, x + side / 2, y + side / 2)
+    write_shapes(path, "output_areas", areas, world.grid.crs, population=people.astype(np.int32))
+
+
+def write_airports(path: Path, world: World) -> None:
+    """As OurAirports."""
+    longitude, latitude = reproject(world.grid.crs, LONLAT, *world.landscape.airports.T)
+    table = pd.DataFrame({"type": "large_airport", "latitude_deg": latitude, "longitude_deg": longitude})
+    table.insert(0, "ident", [f"GEN{number}" for number in table.index + 1])
+    table.to_csv(path, index=False)
