@@ -35,7 +35,7 @@ RUSH_HOURS = 0.2 * np.cos(4 * np.pi * (np.arange(24) - 8) / 24)
 
 
 def write_openair(folder: Path, world: World, networks: Sequence[str] = ("aurn",)) -> None:
-    """A folder for each network. The last site of the first network is also in the second, if there is one."""
+    """A folder for each network. The first network's last site is also in the second, if there is one."""
     shares = np.array_split(np.arange(len(world.sites)), len(networks))
     if len(networks) > 1:
         shares[1] = np.append(shares[0][-1], shares[1])
