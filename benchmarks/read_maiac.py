@@ -101,13 +101,11 @@ def main() -> None:
         seen = len(source.read(reduced, grid, DAYS).day) / (len(DAYS) * len(grid.cells))
         megabytes = [sum(path.stat().st_size for path in paths) / 1e6 for paths in (originals, reduced)]
     print(f"{len(originals)} generated granules, {len(grid.cells):,} cells, {seen:.0%} of cell-days seen")
-    print(f"decompressing only  {bare:5.1f} s")
-    print(
-        f"from originals      {from_originals:5.1f} s  {from_originals / bare:.2f} times  {megabytes[0]:.0f} MB"
-    )
-    print(
-        f"from reduced files  {from_reduced:5.1f} s  {from_reduced / bare:.2f} times  {megabytes[1]:.0f} MB"
-    )
+    print(f"decompressing only {bare:5.1f} s")
+    for kind, seconds, size in zip(
+        ("originals", "reduced"), (from_originals, from_reduced), megabytes, strict=True
+    ):
+        print(f"from {kind:13} {seconds:5.1f} s  {seconds / bare:.2f} times  {size:.0f} MB")
     if from_originals > TARGET * bare:
         raise SystemExit(f"Slower than {TARGET} times the decompression.")
 

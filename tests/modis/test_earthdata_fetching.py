@@ -193,7 +193,8 @@ def test_a_subprocess_meets_the_fake(nasa, tmp_path):
         "import earthaccess; assert 'stand_ins' in earthaccess.__file__\n"
         "from pm25grid.sources.maiac import *; from pm25grid.grid import Grid\n"
         "from pm25grid.downloads.cache import *\n"
-        f"Maiac(source='maiac').fetch({GRID}, days_between('2020-01-01', '2020-01-01'), Cache(DownloadSettings()))"
+        "days, cache = days_between('2020-01-01', '2020-01-01'), Cache(DownloadSettings())\n"
+        f"Maiac(source='maiac').fetch({GRID}, days, cache)"
     )
     environment = os.environ | {"PM25GRID_CACHE": str(tmp_path / "cache")}
     subprocess.run([sys.executable, "-c", code], env=environment, check=True)

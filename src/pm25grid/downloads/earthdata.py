@@ -46,9 +46,9 @@ def login_strategy() -> str | None:
 
 class Earthdata:
     def __init__(self, settings: DownloadSettings) -> None:
-        self.settings, self.strategy = settings, login_strategy()
-        if self.strategy is None:
+        if (strategy := login_strategy()) is None:
             raise DownloadError(NO_LOGIN)
+        self.settings, self.strategy = settings, strategy
         import earthaccess
 
         self._client = earthaccess

@@ -1,6 +1,7 @@
 """One file over HTTP, carrying on where an earlier try stopped."""
 
 import logging
+import os
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -94,7 +95,8 @@ class Transfer:
 
     def _resumable(self) -> tuple[int, str | None]:
         """The bytes in hand, and their version."""
-        if self.note.exists() and self.partial.exists():
+        # What another user left behind may be out of reach.
+        if os.access(self.note, os.R_OK) and os.access(self.partial, os.R_OK | os.W_OK):
             note = read_json(self.note)
             if note["address"] == without_credentials(self.url):
                 return self.partial.stat().st_size, note["version"]

@@ -40,7 +40,7 @@ class Locks:
 
     def use(self, name: str) -> None:
         """Keep other processes from discarding this file for as long as this one lives."""
-        if os.access(self.file, os.W_OK) or os.access(self.file.parent, os.W_OK):
+        if os.access(self.file if self.file.exists() else self.file.parent, os.W_OK):
             self._wait_for(name, "use", fcntl.LOCK_SH)
 
     @contextmanager

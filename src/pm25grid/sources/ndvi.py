@@ -125,7 +125,7 @@ def _check_cover(
         lacking |= {Slot(day, name) for name in sinusoidal.tile_names(tile[~covered])}
     if lost := lacking - absent:
         raise InputError(
-            f"No {product} granule covers the cells in {describe_slots(lost)} (the first days of composites). "
+            f"No {product} granule covers the cells in {describe_slots(lost)} (first days of composites). "
             "Supply granules that cover the grid, or add the tiles to `tiles`."
         )
     if lacking:

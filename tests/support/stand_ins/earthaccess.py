@@ -37,9 +37,8 @@ class Auth:
 
 def search_data(*, short_name, version, granule_name, temporal):
     assert isinstance(version, str) and isinstance(temporal, tuple)
-    query = dict(
-        product=short_name, version=version, pattern=granule_name, first=temporal[0], last=temporal[1]
-    )
+    query = {"product": short_name, "version": version, "pattern": granule_name}
+    query["first"], query["last"] = temporal
     reply = requests.get(os.environ["FAKE_EARTHDATA"] + "/search", query)
     try:
         reply.raise_for_status()
