@@ -1,0 +1,1 @@
+"""Reading and fetching gridded NetCDF products: weather, aerosol and transport models."""
