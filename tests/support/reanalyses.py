@@ -4,6 +4,10 @@ import netCDF4
 import numpy as np
 from pyproj import Proj
 
+from pm25grid.days import days_between
+from pm25grid.grid import LONLAT, Grid, Places
+from pm25grid.sources.registry import build_source
+
 HOUR = np.timedelta64(1, "h")
 # Name in a request -> name in a file, unit, mean, amplitude.
 VARIABLES = {
@@ -132,3 +136,22 @@ def answer(dataset, request, folder, *, stamps=None, final_until="2100-01-01"):
         if held
     ]
     return paths if len(paths) > 1 else paths[0]
+
+
+def around(longitude, latitude, half=5000):
+    """A small grid centred on a place anywhere."""
+    crs = f"+proj=laea +lat_0={latitude} +lon_0={longitude} +datum=WGS84 +units=m"
+    return Grid(crs, 1000, (-half, -half, half, half))
+
+
+def read(files, grid, first, last, **settings):
+    """A source's layers by name."""
+    source = build_source(settings | {"files": str(files)})
+    return {layer.name: layer for layer in source.read(source.local_files(), grid, days_between(first, last))}
+
+
+def value_at(layer, longitude, latitude, day):
+    (pixel,) = layer.geometry.nearest(Places(LONLAT, np.array([longitude]), np.array([latitude])))
+    (step,) = layer.steps_of(days_between(day, day))
+    assert pixel >= 0 and step >= 0
+    return layer.values[step, pixel]

@@ -43,7 +43,8 @@ class Era5(WeatherSource):
         check_rain(collection, days, running_totals=False, spacing=self.product.spacing)
         stamps = super().rain_stamps(collection, days)
         # People download whole days, so their files stop an hour short of the last day's end.
-        if collection.series("tp").stamps.max(initial=stamps[0, 0]) == stamps[-1, -2]:
+        has_23_00, has_midnight = np.isin(stamps[-1, -2:], collection.series("tp").stamps)
+        if has_23_00 and not has_midnight:
             log.info(
                 "The files end at 23:00 on %s, so its precipitation is of the 24 hours up to then", days[-1]
             )

@@ -29,8 +29,8 @@ class NetCdf(GriddedSource):
     hours: Hours | None = Field(None, description=HOURS)
     role: Literal["other", "transport_model", "model_aod", "wind_u", "wind_v"] = Field(
         "other",
-        description="What the variable is: modelled PM2.5 (`transport_model`), modelled aerosol optical depth "
-        "for stage 2 (`model_aod`), eastward or northward wind, or any `other` predictor.",
+        description="Modelled PM2.5 (`transport_model`), modelled aerosol optical depth for stage 2 "
+        "(`model_aod`), eastward or northward wind, or any `other` predictor.",
     )
     crs: Crs | None = Field(None, description="The CRS of the x and y axes, in place of what the files say.")
     units: str | None = Field(

@@ -22,8 +22,8 @@ def check_rain(collection: Collection, days: np.ndarray, *, running_totals: bool
         return
     falls = rises = False
     for block in selection.blocks(1):
-        change = np.diff(block, axis=1)
-        falls, rises = falls or (change < -NOISE).any(), rises or (change > NOISE).any()
+        falls |= bool((np.maximum.accumulate(block, 1) - block > NOISE).any())
+        rises |= bool((block[:, -1] - block[:, 0] > NOISE).any())
     if falls if running_totals else rises and not falls:
         found, source = (
             ("hour by hour, as in ERA5", "era5")

@@ -167,7 +167,7 @@ class Series:
             same_grid = one.pixels is other.pixels
             for i, (a, b) in enumerate(zip(one.blocks(1), other.blocks(1), strict=True)):
                 # Packing to 16 bits leaves two copies of a field slightly apart.
-                tolerance = 0.01 * float(np.abs(np.nan_to_num(a)).max()) + 1e-3 * (self.units == "mm")
+                tolerance = 1e-3 * float(np.abs(np.nan_to_num(a)).max()) + (0.005 if self.units else 0)
                 if not same_grid or not np.allclose(a, b, 0, tolerance, equal_nan=True):
                     labels = {self.pieces[self._owner[each[i]]].member.label: None for each in pair}
                     raise InputError(
