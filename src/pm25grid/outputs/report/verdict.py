@@ -1,0 +1,172 @@
+"""How good each year is, and where not to trust it, in plain words."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pm25grid.outputs.provenance import WARNINGS
+from pm25grid.outputs.report.groups import FEWEST_DAYS
+from pm25grid.outputs.report.study import Study, Year
+
+TIE = 0.02  # RMSEs this close are called level
+HELD_OUT = {
+    "monitor": "monitors that the model did not see",
+    "blocks": "monitors in regions that the model did not see",
+    "buffered": "monitors that the model saw neither themselves nor their neighbours",
+    "time": "held-out spells of monitors that the model saw on other days",
+    "random": "held-out days of monitors that the model saw on other days",
+}
+
+
+def against_idw(year: Year) -> tuple[str, str]:
+    """`better`, `level` or `worse`, and the same in words."""
+    change = year.score()["rmse"] / year.score(method="idw")["rmse"] - 1
+    if not abs(change) > TIE:
+        return "level", "level with IDW"
+    return ("better", f"{-change:.0%} less error") if change < 0 else ("worse", f"{change:.0%} more error")
+
+
+def summary(study: Study) -> dict[str, Any]:
+    ranks = [against_idw(year)[0] for year in study.years]
+    words = {"better": "more accurate than", "level": "about as accurate as", "worse": "less accurate than"}
+    parts = [
+        text if ranks.count(rank) == len(ranks) else f"{text} it in {ranks.count(rank)} of {len(ranks)} years"
+        for rank, text in words.items()
+        if rank in ranks
+    ]
+    baseline = "simple interpolation between monitors"
+    if len(parts) == 1:
+        every = " in every year" if len(ranks) > 1 else ""
+        title = f"The maps are {parts[0]} {baseline}{every}."
+    else:
+        title = f"Beside {baseline}, the maps are {' and '.join(parts)}."
+    table = study.predictions
+    return {
+        "title": title,
+        "held_out": " or ".join(dict.fromkeys(HELD_OUT[year.scheme] for year in study.years)),
+        "n": len(table),
+        "sites": table["site_id"].nunique(),
+        "mean": table["observed"].mean(),
+        "mae": (table["predicted"] - table["observed"]).abs().mean(),
+        "coverage": table["observed"].between(table["lower"], table["upper"]).mean(),
+    }
+
+
+def notices(years: list[Year], stale: dict[int, str]) -> list[str]:
+    """What a reader must know before any figure."""
+    found: dict[str, list[int]] = defaultdict(list)
+    for year in years:
+        if year.number in stale:
+            found[f"Out of date, because {stale[year.number]}. Run it again."].append(year.number)
+        if not year.on_grid:
+            found["Built on another grid, and left out of this page."].append(year.number)
+        for name, text in WARNINGS.items():
+            if year.flagged(name):
+                found[text].append(year.number)
+    return [f"{_listed(numbers)}: {text}" for text, numbers in found.items()]
+
+
+def cautions(study: Study, groups: pd.DataFrame) -> list[tuple[str, str]]:
+    """Each a lead and its explanation."""
+    return [*_of_places(study), *_of_groups(groups), *_of_years(study)]
+
+
+def differing_settings(study: Study) -> dict[int, list[str]]:
+    """For each year, the settings in which it differs from the latest."""
+    flat = {
+        year.number: pd.json_normalize(year.config).drop(columns=["years", "period"]).iloc[0].to_dict()
+        for year in study.years
+    }
+    latest = flat[study.latest.number]
+    keys = {
+        number: sorted(key for key in own | latest if own.get(key) != latest.get(key))
+        for number, own in flat.items()
+    }
+    return {number: names for number, names in keys.items() if names}
+
+
+def _of_places(study: Study) -> Iterator[tuple[str, str]]:
+    year = study.latest
+    when = f"In {year.number}, " if len(study.years) > 1 else ""
+
+    def share(cells: np.ndarray) -> str:
+        people = (
+            ""
+            if study.people is None
+            else f", home to {_percent(study.people @ cells / study.people.sum())} of people,"
+        )
+        return f"{when}{_percent(cells.mean())} of cells{people}"
+
+    tested = year.table("cv_predictions")["distance_km"].quantile(0.95)
+    if (far := year.distance > tested).any():
+        yield (
+            "Far from monitors.",
+            f"{share(far)} lie over {tested:.1f} km from one. Only a twentieth of the test was that far out, "
+            "so errors there may be larger than these.",
+        )
+    if year.extrapolated.any():
+        yield "In unfamiliar land.", f"{share(year.extrapolated)} are unlike any cell that has a monitor."
+    if year.config["stage3"]["background"]:
+        text = "A cell's value stands for its background air."
+        if np.isfinite(bias := year.score(method="cell", subset="hotspot")["bias"]):
+            text += (
+                f" Roadside and industrial monitors read {abs(bias):.1f} µg/m³ {'more' if bias < 0 else 'less'} than "
+                "their cells; the scores here include the model's allowance for that, and the maps do not."
+            )
+        yield "At the kerb.", text
+    high = study.predictions[study.predictions["observed"] > 25]
+    if len(high) >= 20 and (missed := (high["predicted"] <= 25).mean()) > 0.1:
+        yield (
+            "On the worst days.",
+            f"Of the measurements above 25 µg/m³, {missed:.0%} were predicted below it.",
+        )
+
+
+def _of_groups(groups: pd.DataFrame) -> Iterator[tuple[str, str]]:
+    groups = groups[groups["n"] >= FEWEST_DAYS]
+    if len(narrow := groups[groups["coverage"] < 0.9]):
+        listed = "; ".join(
+            f"{row.kind.lower()} {row.group}, {row.coverage:.0%}" for row in narrow.itertuples()
+        )
+        yield "Where intervals are too narrow.", f"They held under 90% of measurements for: {listed}."
+
+
+def _of_years(study: Study) -> Iterator[tuple[str, str]]:
+    found: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for year in study.years:
+        score, sites = year.score(), year.score(component="spatial")
+        tests = {
+            ("With few monitors.", "fewer than 20 were held out, so the scores are rough"): sites["n"] < 20,
+            (
+                "For contrasts between places.",
+                "the model explains under half of the differences between monitors' means",
+            ): sites["r2"] < 0.5,
+            ("For the overall level.", "the bias is over 5%"): abs(score["bias"])
+            > 0.05 * score["mean_observed"],
+            ("For intervals.", "they held under 93% of measurements"): score["coverage"] < 0.93,
+            ("Where PM₂.₅ is imputed.", "most monitor-days were estimated from PM₁₀"): year.imputed_share
+            > 0.5,
+            ("As annual means.", "only part of the year was built"): not year.label.isdigit(),
+            (
+                "As a test of new places.",
+                "the held-out values came from monitors that the model knew",
+            ): year.scheme in ("time", "random"),
+        }
+        for caution in [caution for caution, applies in tests.items() if applies]:
+            found[caution].append(year.number)
+    if differing := differing_settings(study):
+        found["For trends.", f"the settings differ from those of {study.latest.number}"] = list(differing)
+    yield from ((lead, f"In {_listed(numbers)} {text}.") for (lead, text), numbers in found.items())
+
+
+def _percent(share: float) -> str:
+    return "under 1%" if share < 0.005 else f"{share:.0%}"
+
+
+def _listed(years: list[int]) -> str:
+    if len(years) > 2 and years[-1] - years[0] == len(years) - 1:
+        return f"{years[0]}–{years[-1]}"
+    return " and ".join(filter(None, [", ".join(map(str, years[:-1])), str(years[-1])]))
