@@ -1,6 +1,7 @@
 """Spot values that were worked out from the providers' files by other means."""
 
 import numpy as np
+import pyreadr
 import pytest
 from monitor_cases import BRITAIN, LONDON, clean, read, rows_of, series, value, year
 
@@ -147,3 +148,13 @@ def test_imperials_copy_of_an_aurn_site_is_found(real_data):
     ids = set(clean({"a": london, "b": aurn}, year(2020), grid=BRITAIN)[0].sites["site_id"])
     assert "BL0" in set(london.values["site_id"]) - ids
     assert {"CLL2", "HP1"} <= ids
+
+
+def test_gravimetric_days_fill_what_the_hours_lack(real_data):
+    objects = pyreadr.read_r(real_data / "gb/openair-rdata/MY1_2020.RData")
+    hourly = objects["MY1_2020"].set_index("date")["PM2.5"].resample("D")
+    expected = hourly.mean().where(hourly.count() >= 18)
+    filled = expected.fillna(objects["MY1_2020_daily"].set_index("date")["GR2.5"])
+    assert filled.count() > expected.count()
+    monitors, _ = clean({"aurn": read(rdata(real_data, "MY1_2020"), year(2020))}, year(2020))
+    np.testing.assert_allclose(series(monitors, "MY1"), filled)

@@ -15,6 +15,7 @@ from pm25grid.tables.settings import TableFormat
 
 SPECIES = ("pollutant", "species", "parameter")
 VALUE = ("value", "concentration")
+_HIGH_CODES = (999, 999.9, 999.99)
 _FACTORS = {"ng": 1e-3, "ug": 1.0, "μg": 1.0, "mcg": 1.0, "microgram": 1.0, "mg": 1e3, "kg": 1e9}
 _UNIT = rf"({'|'.join(_FACTORS)})s?(?:per)?(?:m3|cubicmet(?:er|re))"
 
@@ -79,36 +80,38 @@ def _column_of(frame: pd.DataFrame, pollutant: str, columns: Mapping[str, str]) 
 def _values(
     frame: pd.DataFrame, column: str, form: TableFormat, unit: str | None, by_species: bool
 ) -> np.ndarray:
-    values = numbers(frame, column, decimal=form.decimal, missing=form.missing)
-    measured = ~np.isnan(values)
-    refuse_codes(
-        frame, column, (values <= LOWEST) | (values >= HIGHEST) | np.isin(values, (999, 999.9, 999.99))
-    )
+    written = numbers(frame, column, decimal=form.decimal, missing=form.missing)
+    measured = ~np.isnan(written)
+    values = written * (unit_factor(unit) if unit else _stated_factor(frame, column, measured, by_species))
+    refuse_codes(frame, column, (values <= LOWEST) | (values >= HIGHEST) | np.isin(written, _HIGH_CODES))
     # Noise around zero thins out below it. A code piles up on one value.
     lowest = values == values[measured].min(initial=0)
     if (values[lowest] <= -5).sum() > max(4, ((values < 0) & ~lowest).sum()):
         refuse_codes(frame, column, lowest)
-
-    header = header_of(frame, column)
-    suffix = re.search(f"{_UNIT}$", squash(header))
-    stated = suffix[0] if suffix else split_note(header)[1]
-    factor: np.ndarray | float = unit_factor(unit or stated or "ug/m3")
-    if not unit and (units := optional_column(frame, "unit", "units")) and (by_species or not stated):
-        codes, written = pd.factorize(text(frame, units).fillna(""))
-        factor = np.array([unit_factor(name) for name in written])[codes]
-        refuse(frame, units, measured & np.isnan(factor), "is not a known unit. Write ug/m3, or set `unit`.")
-    elif np.isnan(factor):
-        raise InputError(
-            f"{frame.attrs['path']}, column '{header}': '{stated}' is not a known unit. Write ug/m3, or set `unit`."
-        )
-    values = values * factor
     if (
         not unit
         and measured.sum() >= 10
         and not 0.2 < (typical := np.percentile(values[measured], 75)) < 2000
     ):
         raise InputError(
-            f"{frame.attrs['path']}, column '{header}': typical values are near {typical:.2g}, which is not "
-            "plausible in µg/m³. Set `unit` to ug/m3, mg/m3, ng/m3 or kg/m3."
+            f"{frame.attrs['path']}, column '{header_of(frame, column)}': typical values are near "
+            f"{typical:.2g}, which is not plausible in µg/m³. Set `unit` to ug/m3, mg/m3, ng/m3 or kg/m3."
         )
     return values
+
+
+def _stated_factor(
+    frame: pd.DataFrame, column: str, measured: np.ndarray, by_species: bool
+) -> np.ndarray | float:
+    """What turns the unit in the header, or else in a column of units, into µg/m³."""
+    header, remedy = header_of(frame, column), "is not a known unit. Write ug/m3, or set `unit`."
+    suffix = re.search(f"{_UNIT}$", squash(header))
+    stated = suffix[0] if suffix else split_note(header)[1]
+    if (units := optional_column(frame, "unit", "units")) and (by_species or not stated):
+        codes, written = pd.factorize(text(frame, units).fillna(""))
+        factors = np.array([unit_factor(name) for name in written])[codes]
+        refuse(frame, units, measured & np.isnan(factors), remedy)
+        return factors
+    if np.isnan(factor := unit_factor(stated or "ug/m3")):
+        raise InputError(f"{frame.attrs['path']}, column '{header}': '{stated}' {remedy}")
+    return factor

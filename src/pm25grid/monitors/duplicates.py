@@ -13,7 +13,7 @@ MIN_SHARED_DAYS = 5
 
 
 def originals(sites: pd.DataFrame, values: np.ndarray, settings: CleaningSettings) -> np.ndarray:
-    """For each site, the earliest one of which it is a copy, or itself. `values` is (pollutants, days, sites)."""
+    """The earliest site of which each is a copy, or itself. `values` is (pollutants, days, sites)."""
     ids, origins = sites["site_id"].tolist(), list(zip(sites["source"], sites["network"], strict=True))
     original = np.arange(len(sites))
     for first, second in sorted(map(tuple, _pairs(sites, settings.duplicate_distance))):

@@ -20,13 +20,14 @@ _POLLUTANT = ("pollutant", "pollutants", "species", "parameter")
 
 
 def read_exclusions(path: Path | str | None, days: np.ndarray) -> pd.DataFrame:
-    """The rows that touch these days, cut to them and in a fixed order, so that only a real change reruns a year.
+    """The rows that touch these days, cut to them and sorted, so that only a real change reruns a year.
 
     Each names one pollutant. `attrs["places"]` gives each site's line, for messages.
     """
     if path is None:
         return pd.DataFrame(columns=COLUMNS)
     frame = read_table(Path(path).expanduser(), (*SITE_ID, *_POLLUTANT, *_FIRST, *_LAST, "reason"))
+    frame.attrs["no_settings"] = True
     site = find_column(frame, *SITE_ID)
     refuse(frame, site, frame[site].isna(), "names no site. Fill it in.")
     first, last = _days(frame, _FIRST), _days(frame, _LAST)

@@ -46,6 +46,10 @@ def read_observations(
     headers = {str(name): header for name, header in form.columns.items()}
     values = {pollutant: value for pollutant, _, value in concentrations(frame, form, headers, form.unit)}
     measured = ~np.isnan(list(values.values())).all(axis=0)
+    if not measured.any():
+        raise InputError(
+            f"{frame.attrs['path']} holds no PM2.5 or PM10 value. Save it again, or leave it out."
+        )
     frame = frame if measured.all() else frame[measured]
 
     column = find_column(frame, *([headers["site_id"]] if "site_id" in headers else SITE_ID))
@@ -58,14 +62,14 @@ def read_observations(
 
     stamps = read_stamps(frame, headers.get("time") and find_column(frame, headers["time"]), form.date_order)
     refuse(frame, stamps.column, np.isnat(stamps.day), "gives no date for the row's values. Fill it in.")
-    daily = _daily(frame, stamps, site, form)
+    daily, day = _daily(frame, stamps, site, form), _local_day(stamps, form.time_zone)
     site_id, provisional = pd.Categorical.from_codes(site, known), _provisional(frame)
     parts = []
     for pollutant, value in values.items():
         value = value[measured]
         # Each pollutant has its own repeated hour when the clocks go back.
         series = np.where(np.isnan(value), -1, site)
-        time = np.where(daily, stamps.day, _hour_start(frame, stamps, daily, series, form))
+        time = np.where(daily, day, _hour_start(frame, stamps, daily, series, form))
         part = measurements(site_id, pollutant, time, value, daily, provisional)
         parts.append(part.assign(line=frame.index.to_numpy()[part.index]))
     return pd.concat(parts, ignore_index=True)
@@ -90,8 +94,8 @@ def join_files(parts: dict[Path, pd.DataFrame]) -> pd.DataFrame:
         when = f"on {first['time']:%Y-%m-%d}" if first["daily"] else f"for {first['time']:%Y-%m-%d %H:00} UTC"
         raise InputError(
             f"{places[0]} and {places[1]} give {first['site_id']} two {first['pollutant']} values {when}: "
-            f"{first['value']:g} and {second['value']:g} (conflicts in all: {len(clashes):,}). Keep one, or give "
-            "each instrument its own site id. If the times are local, set `time_zone`."
+            f"{first['value']:g} and {second['value']:g} (conflicts in all: {len(clashes):,}). Keep one, "
+            "or give each instrument its own site id. If the times are local, set `time_zone`."
         )
     return rows.drop(columns=["file", "line"])
 
@@ -111,11 +115,20 @@ def _daily(frame: pd.DataFrame, stamps: Stamps, site: np.ndarray, form: Observat
         )
         once_a_day = (rows >= 7) & (np.bincount(site_days >> 32, minlength=len(rows)) == rows)
         cause = (
-            "has a time of day, but its site has one row a day. Write daily values under a date alone, "
-            "or set `stamps` to daily or hour_beginning."
+            "has a time of day, but its site has one row a day. Write daily values under a date alone or "
+            "in a file of their own, or set `stamps` to daily or hour_beginning."
         )
         refuse(frame, stamps.column, once_a_day[site] & ~daily, cause)
     return daily
+
+
+def _local_day(stamps: Stamps, time_zone: str | None) -> np.ndarray:
+    """The date of a daily value. Exports often give a local midnight as 23:00 UTC on the day before."""
+    if time_zone is None:
+        return stamps.day
+    utc = pd.DatetimeIndex(stamps.wall - np.nan_to_num(stamps.offset).astype("timedelta64[s]"), tz="UTC")
+    local = utc.tz_convert(time_zone).tz_localize(None).to_numpy("datetime64[D]")
+    return np.where((stamps.offset == 0) & (stamps.clock % DAY_SECONDS > 0), local, stamps.day)
 
 
 def _hour_start(

@@ -11,8 +11,8 @@ from pm25grid.errors import InputError
 from pm25grid.monitors.readings import measurements, no_measurements
 
 # Whole names, so the volatile and non-volatile parts and raw TEOM (`pm10_raw`) never match.
-_HOURLY = {"pm25": ("pm2.5", "pm25", "fine"), "pm10": ("pm10",)}
-_GRAVIMETRIC = {"pm25": ("gr2.5",), "pm10": ("gr10",)}
+_HOURLY: dict[str, tuple[str, ...]] = {"pm25": ("pm2.5", "pm25", "fine"), "pm10": ("pm10",)}
+_GRAVIMETRIC: dict[str, tuple[str, ...]] = {"pm25": ("gr2.5",), "pm10": ("gr10",)}
 _METADATA_NAMES = {
     "sitecode": "site_id",
     "site_name": "name",
@@ -98,6 +98,8 @@ def read_site_year(file: Path, code: str, year: int, metadata: pd.DataFrame) -> 
     for key, frame in objects.items():
         daily = wanted[key] is _GRAVIMETRIC
         time = _times(frame["date"]).dt.floor("D" if daily else "h")
+        if len(time) and not (time.dt.year == year).any():
+            raise InputError(f"{file} has no time in {year}. Download it again, and keep its name.")
         for pollutant, names in wanted[key].items():
             value = np.full(len(frame), np.nan)
             for column in (column for column in names if column in frame):

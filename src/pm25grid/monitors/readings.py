@@ -20,7 +20,7 @@ Dropped = Counter[tuple[str, str, str]]  # by step, pollutant and unit
 
 @dataclass(frozen=True, eq=False)
 class Readings:
-    """`sites` has SITE_COLUMNS for every site that the source knows, measuring or not, with its own type words.
+    """`sites` has SITE_COLUMNS for every site that the source knows, with the source's words for types.
 
     `values` has site_id, pollutant, date, value (µg/m³), provisional, and hours: how many make the mean,
     or 0 for a value that was given for the whole day. A site-day may have one of each.

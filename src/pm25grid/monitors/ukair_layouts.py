@@ -17,7 +17,7 @@ from pm25grid.tables.settings import TableFormat
 from pm25grid.tables.times import DAY_SECONDS, read_stamps
 
 HOURS = [f"{hour:02}:00" for hour in range(1, 25)]
-# Anchored, as the volatile and non-volatile parts also have PM in their names. Pandas numbers repeated headers.
+# Whole names, as the volatile and non-volatile parts also have PM in theirs. Pandas numbers repeats.
 _TOTAL = re.compile(r"(pm25|pm10)(particulatematter)?((hourly|daily)measured\d*)?")
 _STATUS = re.compile(r"(status|unit)s?\d*")
 _OTHER_STATISTIC = re.compile(

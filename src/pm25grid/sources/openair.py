@@ -68,8 +68,8 @@ class Openair(MonitorSource):
 
     downloadable: ClassVar[bool] = True
     attribution: ClassVar[str] = (
-        "Monitor data from the UK air quality networks (Defra's UK-AIR, Air Quality England, the Scottish and "
-        "Welsh networks, Imperial College London), as named among the inputs. "
+        "Monitor data from the UK air quality networks (Defra's UK-AIR, Air Quality England, the Scottish "
+        "and Welsh networks, Imperial College London), as named among the inputs. "
         "UK-AIR data © Crown copyright, under the Open Government Licence."
     )
 
@@ -145,8 +145,8 @@ class Openair(MonitorSource):
             others = [code for code in codes if code not in near][: max(TELLING_SITES - len(wanted), 0) * 2]
             if not any(get(f"{code}_{year}.RData") for code in others):
                 raise DownloadError(
-                    f"{network.name} lists {len(wanted)} sites near the grid in {year}, but {url} has no file for "
-                    "any. Try again later, set `url` if the files have moved, or leave the network out."
+                    f"{network.name} lists {len(wanted)} sites near the grid in {year}, but {url} has no "
+                    "file for any. Try again later, set `url` if the files have moved, or leave it out."
                 )
         if absent := [code for code, file in found.items() if not file]:
             logger.info("%s has no file for %d at %s", network.name, year, ", ".join(absent))
@@ -167,7 +167,7 @@ class Openair(MonitorSource):
                 continue
             if code not in placed:
                 raise InputError(
-                    f"{file}: {listing} has no coordinates for {code}. Use newer metadata, or remove the file."
+                    f"{file}: {listing} has no coordinates for {code}. Update it, or remove the file."
                 )
             if code in near:
                 parts.append(read_site_year(file, code, year, metadata))
@@ -176,8 +176,8 @@ class Openair(MonitorSource):
         rows = pd.concat([no_measurements(), *parts], ignore_index=True)
         if rows.empty and len(parts) >= TELLING_SITES and metadata["parameter"].any():
             raise InputError(
-                f"None of the {len(parts)} {NETWORKS[self.network].name} files beside {listing} holds PM values. "
-                "Fetch them again, or leave the network out."
+                f"None of the {len(parts)} {NETWORKS[self.network].name} files beside {listing} holds PM "
+                "values. Fetch them again, or leave the network out."
             )
         return Readings(sites, daily_means(rows, days, dropped), dropped)
 
@@ -186,7 +186,8 @@ class Openair(MonitorSource):
         if len(others) != 1:
             raise InputError(
                 f"The source needs one metadata file ({NETWORKS[self.network].metadata}) beside its files "
-                f"CODE_YEAR.RData, and has {', '.join(map(str, others[:4])) or 'none'}. Correct `files` or `metadata`."
+                f"CODE_YEAR.RData, and has {', '.join(map(str, others[:4])) or 'none'}. "
+                "Correct `files` or `metadata`."
             )
         return others[0]
 

@@ -28,7 +28,7 @@ class Table(ObservationFormat, MonitorSource):
         description="A table of site_id, latitude and longitude, and optionally name, network and site_type."
     )
     observations: str | list[str] = Field(
-        description="Tables of site_id, time, and pm25 or pm10 or both, hourly or daily, as paths or patterns."
+        description="Hourly or daily tables of site_id, time, and pm25 or pm10, as paths or patterns."
     )
     sites_sheet: str | None = Field(None, description="The sheet of the sites, where several could be meant.")
     crs: str | None = Field(

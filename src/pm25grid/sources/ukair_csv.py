@@ -123,8 +123,8 @@ class UkAirCsv(TableFormat, MonitorSource):
             if len(codes) == 1 and alone:
                 return codes[0]
         raise InputError(
-            f"{file} does not say where {repr(name) if name else 'its site'} is. Name a list of sites in `sites`, "
-            "and put the site's code in the file's name (MY1_2020.csv) or in `site`."
+            f"{file} does not say where {repr(name) if name else 'its site'} is. Name a list of sites in "
+            "`sites`, and put the site's code in the file's name (MY1_2020.csv) or in `site`."
         )
 
 

@@ -60,8 +60,8 @@ def coordinates(
         refuse(frame, across, (x < -180) | (x > 360), f"is not a longitude in degrees. {remedy}")
     elif crs is None and known.any() and np.abs([x[known], y[known]]).max() <= 360:
         raise InputError(
-            f"{frame.attrs['path']}: '{header_of(frame, across)}' and '{header_of(frame, up)}' look like degrees. "
-            "Name them 'longitude' and 'latitude', or set `crs`."
+            f"{frame.attrs['path']}: '{header_of(frame, across)}' and '{header_of(frame, up)}' look like "
+            "degrees. Name them 'longitude' and 'latitude', or set `crs`."
         )
     source = LONLAT if written.degrees else crs or grid.crs
     new_x, new_y = (np.where(known, values, np.nan) for values in reproject(source, grid.crs, x, y))
@@ -79,8 +79,10 @@ def _refuse_swapped(
         rest = np.flatnonzero(~given & ~np.isnan(x))
         mirrored = reproject(source, grid.crs, written.y[rest], written.x[rest])
         far = grid.padded(FAR).flat_index(x[rest], y[rest]) < 0
-        swapped = (near.flat_index(*mirrored) >= 0) & far & written.degrees
-        if (fitting := grid.cell_index(*mirrored) >= 0).sum() > given.sum():
+        close, fitting = near.flat_index(*mirrored) >= 0, grid.cell_index(*mirrored) >= 0
+        swapped = close & far & written.degrees
+        # A table of a whole country has some rows on any grid's mirror image, but not most of them.
+        if fitting.sum() > given.sum() and 2 * close.sum() > len(rest):
             swapped |= fitting
     faulty = np.zeros(len(x), bool)
     faulty[rest[swapped]] = True

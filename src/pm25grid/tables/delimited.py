@@ -111,6 +111,6 @@ def _read_body(
 
 def _ragged(path: Path, line: int, found: int, named: int, separator: str) -> InputError:
     return InputError(
-        f"{path}, line {line}: {found} cells under a header of {named}. Give each row a cell for each column, "
-        f"and put quotation marks around values that contain {separator!r}."
+        f"{path}, line {line}: {found} cells under a header of {named}. Give each row a cell for each "
+        f"column, and put quotation marks around values that contain {separator!r}."
     )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 
 from pm25grid.tables.names import squash
@@ -17,7 +18,7 @@ class Cells:
     titles: list[list[str]]  # the rows above the header
     header: list[str]
     columns: list[pa.ChunkedArray]
-    lines: Sequence[int]
+    lines: Sequence[int] | np.ndarray
     line_word: str = "row"
     separator: str = ""
 

@@ -32,8 +32,8 @@ def read_table(
 ) -> pd.DataFrame:
     """The rows below the header, indexed by line number, for `tables.fields` to interpret.
 
-    The header is the early row with most of the names in `expect`. Cells are trimmed text, and only empty ones
-    are missing; Parquet keeps its types. With `private`, no message about the table quotes its content.
+    The header is the early row with most of the names in `expect`. Cells are trimmed text, and only empty
+    ones are missing; Parquet keeps its types. With `private`, no message about the table quotes its content.
     `attrs` holds `headers` (each column's own spelling), `positions`, and the rows above it as `titles`.
     """
     if isinstance(path, pd.DataFrame):

@@ -54,12 +54,12 @@ def read_stamps(
         if column == optional_column(frame, "date"):
             clock_column = optional_column(frame, "time", "hour")
     stamps = _read_column(frame, column, date_order)
-    if clock_column is None:
+    if clock_column is None or (stamps.clock > 0).any():
         return stamps
     codes, written = pd.factorize(text(frame, clock_column).fillna("").str.lower())
     if len(written) and all(re.match(r"\d+[-/.]\w+[-/.]\d|$", cell) for cell in written) and any(written):
         return _read_column(frame, clock_column, date_order)
-    clock, offset, valid = _clocks(list(written))
+    clock, offset, valid = _clocks([f"{cell}:00" if cell.isdigit() else cell for cell in written])
     refuse(frame, clock_column, ~valid[codes], "is not a time of day. Write it as 13:00.")
     return Stamps(column, stamps.day, clock[codes], offset[codes])
 
@@ -78,7 +78,7 @@ def times(
     date_order: DateOrder | None = None,
     time_zone: str | None = None,
 ) -> np.ndarray:
-    """UTC as datetime64[s], with NaT for empty cells. A column of midnights holds dates, which never shift."""
+    """UTC as datetime64[s], NaT for empty cells. A column of midnights holds dates, which never shift."""
     stamps = read_stamps(frame, column, date_order)
     return in_utc(frame, stamps, time_zone) if np.nan_to_num(stamps.clock).any() else stamps.wall
 
@@ -88,15 +88,14 @@ def in_utc(
 ) -> np.ndarray:
     """Stamps without an offset are in `time_zone`, or UTC.
 
-    When clocks go back, an hour that occurs twice within one of the `series` is first summer time, then winter.
+    When clocks go back, an hour that occurs twice in one of the `series` is first summer time, then winter.
     """
     wall, bare = stamps.wall, np.isnan(stamps.offset)
     utc = wall - np.nan_to_num(stamps.offset).astype("timedelta64[s]")
     unzoned = bare & ~np.isnan(stamps.clock)
     if time_zone is None:
-        note = names.split_note(header_of(frame, stamps.column))[1]
-        if np.nan_to_num(stamps.offset).any() or re.search(r"local|bst|ces?t|(utc|gmt) ?[-+]", note):
-            cause = "has no offset from UTC, though the column is in local time. Add one, or set `time_zone`."
+        if np.nan_to_num(stamps.offset).any() or _says_local(frame, stamps.column):
+            cause = "has no offset from UTC, though the table is in local time. Add one, or set `time_zone`."
             refuse(frame, stamps.column, unzoned, cause)
         return utc
     repeated = pd.DataFrame({"wall": wall, "series": 0 if series is None else series}).duplicated().to_numpy()
@@ -106,6 +105,15 @@ def in_utc(
     cause = f"does not exist in {time_zone}, as the clocks went forward. Check `time_zone`."
     refuse(frame, stamps.column, unzoned & local.isna() & ~np.isnat(wall), cause)
     return np.where(bare, local.tz_convert(None).to_numpy("datetime64[s]"), utc)
+
+
+def _says_local(frame: pd.DataFrame, column: str) -> bool:
+    """Whether a header such as `Time (BST)`, or a column of zones, names another zone than UTC."""
+    headers = (header_of(frame, key) for key in frame if key in (column, "time", "hour"))
+    if any(re.search(r"local|\b(bst|ces?t)\b|(utc|gmt) ?[-+]", header.lower()) for header in headers):
+        return True
+    zones = optional_column(frame, "time_zone", "tz")
+    return zones is not None and not text(frame, zones).dropna().str.fullmatch("(?i)(etc/)?(utc|gmt)|z").all()
 
 
 def _read_column(frame: pd.DataFrame, column: str, date_order: DateOrder | None) -> Stamps:
@@ -164,7 +172,10 @@ def _days(
     unread = filled & np.isnat(day_first) & np.isnat(month_first)
     stop(unread, "is not a date. Write it as 2020-01-31; in a spreadsheet, give the column a date format.")
     if order is None:
-        remedy = "Set `date_order` to day_first or month_first, or write dates as 2020-01-31."
+        remedy = "Write dates as 2020-01-31"
+        remedy += (
+            "." if frame.attrs.get("no_settings") else ", or set `date_order` to day_first or month_first."
+        )
         short = np.array([bool(re.fullmatch(r"\d\d?\W\d\d?\W\d\d", cell)) for cell in written], bool)
         stop(short, f"does not show which number is the year. {remedy}")
         against_day, against_month = (filled & np.isnat(days) for days in (day_first, month_first))

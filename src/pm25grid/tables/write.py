@@ -7,7 +7,7 @@ import pandas as pd
 from pm25grid.errors import InputError
 from pm25grid.files import writing
 
-_FORMULA = r"\s*[-=+@]|[\t\r]"
+_FORMULA = r"\s*[-=+@]"
 _NUMBER = r"[-+]?\d+(?:\.\d+)?"
 
 
@@ -39,6 +39,7 @@ def write_table(frame: pd.DataFrame, path: Path | str, float_format: str | None 
 
 def as_text(cells: pd.Series) -> pd.Series:
     """Cells that no spreadsheet takes for a formula."""
-    cells = cells.astype("str")
+    # The CSV writer leaves a lone carriage return unquoted, where it would start a new row.
+    cells = cells.astype("str").str.replace("\r\n?", "\n", regex=True)
     runs = cells.str.match(_FORMULA) & ~cells.str.fullmatch(_NUMBER)
     return cells.mask(runs, "'" + cells[runs]) if runs.any() else cells
