@@ -42,7 +42,8 @@ def _cut_axis(
     stop = np.arange(len(parent)) + (first - (ends - count))[parent]
     start = stop - 1
     start[ends - count], stop[ends - 1] = low, high
-    inverse = np.divide(1, span, out=np.zeros_like(span), where=count > 1)[parent]
-    share = np.where(inverse == 0, 1, (stop - start) * np.abs(inverse))
-    centre = (start + stop) / 2
-    return parent, share, centre, other[parent] + (centre - middle[parent]) * inverse * other_span[parent]
+    # As fractions of the rounded extent, so that the pieces of a segment along an edge still tile it.
+    inverse = np.divide(1, high - low, out=np.zeros_like(span), where=count > 1)[parent]
+    before, after = (start - low[parent]) * inverse, (high[parent] - stop) * inverse
+    shift = (before - after) * (np.sign(span) * other_span / 2)[parent]
+    return parent, 1 - before - after, (start + stop) / 2, other[parent] + shift

@@ -37,7 +37,7 @@ class PointRows:
         Without a grid, coordinates stay as written.
         """
         places = self._site_places(grid) if self.sites else None
-        tables = [file for file in files if file not in self.sites] or files
+        tables = [file for file in files if not any(map(file.samefile, self.sites))] or files
         return pd.concat([self._rows(file, grid, days, places) for file in tables], ignore_index=True)
 
     def _rows(
@@ -57,7 +57,6 @@ class PointRows:
         if self.timed:
             rows["time"] = self._times(frame)
             if days is not None:
-                # Other years must not stop this one.
                 kept = np.isin(rows["time"].to_numpy("datetime64[D]"), days)
                 rows, frame = rows[kept], frame[kept]
         if places is None:

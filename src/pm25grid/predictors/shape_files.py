@@ -7,6 +7,7 @@ import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -20,13 +21,14 @@ from pm25grid.grid import LONLAT, Grid
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
 
 log = logging.getLogger(__name__)
 
 SUFFIXES = (".gpkg", ".shp", ".geojson", ".topojson", ".fgb")
 SIDECARS = (".dbf", ".shx", ".prj", ".cpg")
 KINDS = ("points", "lines", "polygons")
-BATCH = 32_768
+BATCH, BATCH_BYTES = 32_768, 8_000_000
 
 
 @dataclass(frozen=True)
@@ -70,11 +72,10 @@ class ShapeLayer:
                 use_pyarrow=True,
             ) as (meta, reader),
         ):
-            for batch in reader:
-                stored = batch[meta["geometry_name"] or "wkb_geometry"].to_numpy(zero_copy_only=False)
-                shapes = self._prepare(
-                    shapely.from_wkb(stored, on_invalid="fix"), grid, near if clip else None
-                )
+            geometry = meta["geometry_name"] or "wkb_geometry"
+            for batch in _of_bounded_size(reader, geometry):
+                shapes = shapely.from_wkb(batch[geometry].to_numpy(zero_copy_only=False), on_invalid="fix")
+                shapes = self._prepare(shapes, grid, near if clip else None)
                 present = ~(shapely.is_missing(shapes) | shapely.is_empty(shapes))
                 table = batch.select(list(fields)).to_pandas().reindex(range(len(shapes)))
                 yield shapes[present], table[present]
@@ -117,7 +118,12 @@ class ShapeLayer:
         long = shapely.length(shapes) > step
         shapes[long] = shapely.segmentize(shapes[long], step)
         project = Transformer.from_crs(crs, grid.crs, always_xy=True).transform
-        return shapely.transform(shapes, project, interleaved=False)
+        shapes = shapely.transform(shapes, project, interleaved=False)
+        if np.isinf(shapely.bounds(shapes)).any():
+            raise InputError(
+                f"{self.name} has a shape too large for {grid.crs}. Cut the file to your region."
+            )
+        return shapes
 
 
 def open_shapes(
@@ -135,6 +141,16 @@ def open_shapes(
                 yield from _choose(file, names, crs, layer, usual)
         elif file.suffix.lower() not in SIDECARS:
             yield from _choose(file, {file: str(file)}, crs, layer, usual)
+
+
+def _of_bounded_size(batches: Iterable[pa.RecordBatch], geometry: str) -> Iterator[pa.RecordBatch]:
+    """Memory follows the number of vertices, and a detailed outline has thousands."""
+    import pyarrow.compute as pc
+
+    for batch in batches:
+        sizes = pc.binary_length(batch[geometry]).fill_null(0).to_numpy()
+        starts = np.unique(sizes.cumsum() // BATCH_BYTES, return_index=True)[1]
+        yield from (batch[start:stop] for start, stop in pairwise([*starts, len(batch)]))
 
 
 def _choose(
@@ -166,9 +182,9 @@ def _crs_of(name: str, info: dict[str, Any], stated: str | None) -> str:
     crs = stated or info["crs"] or (LONLAT if info["driver"] == "TopoJSON" else None)
     if crs is None or not (CRS(crs).is_geographic or CRS(crs).is_projected):
         raise InputError(f"{name} names no CRS. State it in `crs`, such as EPSG:27700 or EPSG:4326.")
-    if CRS(crs).is_geographic and (np.abs(info["total_bounds"] or 0) > [361, 91, 361, 91]).any():
+    if CRS(crs).is_geographic and (np.abs(info["total_bounds"] or 0) > [181, 91, 181, 91]).any():
         raise InputError(
-            f"{name} should be in degrees, but its coordinates reach {max(info['total_bounds']):.0f}. "
+            f"{name} should be in degrees up to 180, but its coordinates reach {max(info['total_bounds']):.0f}. "
             "State its real CRS in `crs`, such as EPSG:27700."
         )
     return crs

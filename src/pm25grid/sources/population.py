@@ -40,7 +40,7 @@ class Population(ShapeSource, MeasuredSource, GhslSource, TableFormat):
 
     def read(self, files: list[Path], grid: Grid, days: np.ndarray) -> list[Layer]:
         tables = find_files(self.counts or [])
-        files = [file for file in files if file not in tables]
+        files = [file for file in files if not any(map(file.samefile, tables))]
         if not tables and any(map(holds_rasters, files)):
             people = pixel_sum(self.rasters(files, [GHSL_NODATA]), grid)
             if np.nanmin(people) < 0:
