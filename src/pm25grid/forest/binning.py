@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from pm25grid.compiled import compiled
-from pm25grid.forest.vectors import pointers
+from pm25grid.forest.vectors import bits, load, pointers
 
 EDGES = 255
 MOST_EDGES = 8 * EDGES
@@ -56,7 +57,7 @@ def _spread(mass: np.ndarray, count: int) -> np.ndarray:
 @dataclass(frozen=True)
 class Planes:
     column: np.ndarray  # int64 (planes,), ascending
-    edges: np.ndarray  # float32 (planes, EDGES), padded with infinity
+    edges: np.ndarray  # float32 (planes, 256), padded with infinity
     missing: np.ndarray  # uint8 (planes,): the code of NaN
 
     @classmethod
@@ -72,7 +73,7 @@ class Planes:
         else:
             sets = [(edges, ordered[len(ordered) // 2])]
         pieces = [(e[i : i + EDGES], stand_in) for e, stand_in in sets for i in range(0, len(e) or 1, EDGES)]
-        padded = np.full((len(pieces), EDGES), np.inf, np.float32)
+        padded = np.full((len(pieces), 256), np.inf, np.float32)
         for row, (piece, _) in zip(padded, pieces, strict=True):
             row[: len(piece)] = piece
         missing = [np.searchsorted(piece, stand_in) for piece, stand_in in pieces]
@@ -86,27 +87,34 @@ class Planes:
         return len(self.column)
 
     def of_column(self, column: int) -> range:
-        return range(*np.searchsorted(self.column, [column, column + 1]))
+        return range(self.column.searchsorted(column), self.column.searchsorted(column + 1))
 
     def encode(self, plane: int, values: np.ndarray, out: np.ndarray) -> None:
-        """Write the codes of `values` to contiguous `out`."""
+        """Write the codes of `values` to `out`, which is flat and contiguous."""
         values = np.require(values, np.float32, "CAW").reshape(-1)
-        _encode(_Encoding(values, len(values), self.edges[plane], int(self.missing[plane]), out.reshape(-1)))
+        edges, missing = self.edges[plane], int(self.missing[plane])
+        _encode(_Encoding(values, len(values), edges, edges[15::16].copy(), missing, out))
 
 
 class _Encoding(NamedTuple):
     values: np.ndarray
     size: int
     edges: np.ndarray
+    run_ends: np.ndarray
     missing: int
     out: np.ndarray
 
 
 @compiled
 def _encode(encoding: _Encoding) -> None:
+    """Search by sixteens: compare with the last edge of each run of 16, and then with the edges of one run."""
     job = pointers(encoding)
-    for i in range(job.size):
-        value, code = job.values[i], 0
-        for level in range(7, -1, -1):
-            code += np.int64(job.edges[code + (1 << level) - 1] < value) << level
-        job.out[i] = code if value == value else job.missing
+    run_ends = load(job.run_ends, 16)
+    for start in range(0, job.size, 1024):
+        stop = min(start + 1024, job.size)
+        for i in range(start, stop):
+            job.out[i] = 16 * trailing_zeros(~bits(run_ends < job.values[i]))
+        for i in range(start, stop):
+            value, run = job.values[i], np.int64(job.out[i])
+            code = run + trailing_zeros(~bits(load(job.edges + run, 16) < value))
+            job.out[i] = code if value == value else job.missing

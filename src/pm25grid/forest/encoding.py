@@ -8,7 +8,7 @@ import numpy as np
 from pm25grid.columns import Column
 from pm25grid.forest.binning import Planes
 from pm25grid.forest.threads import each
-from pm25grid.forest.tiles import TILE, Block
+from pm25grid.forest.tiles import BYTES, TILE, Block
 
 BINNING_ROWS = 1 << 18  # edges come from a sample of a larger table
 
@@ -80,6 +80,15 @@ def transpose(codes: np.ndarray) -> np.ndarray:
     return by_row
 
 
+def _used(column: Column, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The column's values in some pixels, on little more than the steps that it uses, and each day's step."""
+    first, last = column.step.min(), column.step.max()
+    if last - first < len(column.step) and column.values.flags.c_contiguous:
+        return column.values[first : last + 1].take(pixels, axis=1), (column.step - first).astype(np.int64)
+    steps, step = np.unique(column.step, return_inverse=True)
+    return column.values[steps[:, None], pixels], step
+
+
 def encode_block(planes: Planes, columns: Sequence[Column]) -> Block:
     """Bin each predictor once for each of its steps and patches."""
     days, cells = len(columns[0].step), len(columns[0].pixel)
@@ -93,12 +102,11 @@ def encode_block(planes: Planes, columns: Sequence[Column]) -> Block:
     for group in _alike(columns, _same_pixels):
         width = columns[group[0]].values.shape[1]
         keys, patch = np.unique(tile * width + columns[group[0]].pixel, return_inverse=True)
-        masks = np.zeros(len(keys) * 64, np.uint8)
-        np.add.at(masks, patch * 64 + place % 64, (1 << place // 64).astype(np.uint8))
+        masks = np.zeros(len(keys) * BYTES, np.uint8)
+        np.add.at(masks, patch * BYTES + place % BYTES, (1 << place // BYTES).astype(np.uint8))
         starts, pixels = patch_count + np.searchsorted(keys, np.arange(tiles + 1) * width), keys % width
         for index in group:
-            steps, step = np.unique(columns[index].step, return_inverse=True)
-            values = columns[index].values[steps[:, None], pixels]
+            values, step = _used(columns[index], pixels)
             for plane in planes.of_column(index):
                 codes.append(np.empty(values.size, np.uint8))
                 planes.encode(plane, values, codes[-1])

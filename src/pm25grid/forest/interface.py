@@ -11,7 +11,7 @@ from pm25grid.columns import Column
 from pm25grid.errors import InputError
 from pm25grid.files import read_json, write_json, writing
 
-FORMAT = 2
+FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -78,11 +78,10 @@ def read_forest(folder: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """The description, and the arrays mapped into memory."""
     try:
         about = read_json(folder / "forest.json")
-        if about["format"] != FORMAT:
-            age = "a newer" if about["format"] > FORMAT else "an older"
+        if about["format"] > FORMAT:
             raise InputError(
-                f"The forest in {folder} was saved by {age} pm25grid (format {about['format']}; this one reads "
-                f"{FORMAT}). Use that version, or delete the folder and fit again."
+                f"The forest in {folder} was saved by a newer pm25grid (format {about['format']}; this one reads "
+                f"{FORMAT}). Upgrade, or delete the folder and fit again."
             )
         # scikit-learn copies its trees, and a map for each would use up the open files.
         mode: Any = "r" if about["learner"] == "forest" else None

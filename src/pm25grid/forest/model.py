@@ -17,7 +17,7 @@ from pm25grid.forest.threads import each, stretches
 from pm25grid.forest.tiles import TILE, add_block
 
 ROWS_AT_ONCE = 1 << 16
-TILES_AT_ONCE, DAYS_AT_ONCE = 16, 64
+TILES_AT_ONCE, DAYS_AT_ONCE = 8, 64
 
 
 class Scaling(NamedTuple):

@@ -1,7 +1,8 @@
-"""Prediction for a grid: 512 neighbouring cells of one day go down a tree together, as a mask of bits.
+"""Prediction for a grid: a tile of neighbouring cells on one day goes down a tree as a mask of bits.
 
-For each plane and cut, the mask of the tile's cells that go left is worked out once and serves every tree, so a
-node costs two ANDs however many cells reach it. Cell `64 * j + i` of a tile is bit `j` of byte `i`.
+Two things are worked out once for each plane and cut, and serve every tree: whether the whole tile goes one
+way, as it does at most nodes, and if not, the mask of the cells that go left.
+Cell `BYTES * j + i` of a tile is bit `j` of byte `i`.
 """
 
 from typing import Any, NamedTuple
@@ -10,15 +11,36 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from pm25grid.compiled import compiled, inlined
-from pm25grid.forest.nodes import LEFT_LEAF, Trees
-from pm25grid.forest.vectors import aligned, any_bit, full, gather, load, pointers, prefetch, store, view
+from pm25grid.forest.nodes import LEFT_LEAF, RIGHT_LEAF, Trees
+from pm25grid.forest.vectors import (
+    aligned,
+    any_bit,
+    full,
+    gather,
+    load,
+    pointers,
+    prefetch,
+    store,
+    view,
+    where,
+)
 
-TILE = 512
-WORDS = TILE // 64  # in a mask
+TILE = 1024
+BYTES, WORDS = TILE // 8, TILE // 64  # in a mask
 BATCH = 16  # trees that descend together, so that their waits for memory overlap
-_QUEUE = BATCH * TILE + 1  # a tree cannot divide a tile into more parts than it has cells
-_LEAVES = 2 * _QUEUE  # two levels of the walk come first, then the leaves
-_DIGITS = 16  # masks kept for each tree while its leaves are numbered
+
+# A visit is node << 24 | tree << 18 | the place of its mask.
+_NODE, _TREE, _PLACE = 24, 18, (1 << 18) - 1
+_QUEUE = BATCH * TILE + 2  # a tree cannot divide a tile into more parts than it has cells
+_MIXED, _LEAVES = 2 * _QUEUE, 3 * _QUEUE  # two levels of the walk come first
+_GO_LEFT, _GO_RIGHT, _DIVIDE = 0, 4, 8
+# Three queues keep their ends in one integer, 20 bits each. By verdict and leaf flags: where a visit's queue
+# lies in it, and the step from the right child to the visit's next node.
+_FIELD = np.array([0, 20, 0, 20, 0, 0, 20, 20, 40, 40, 40, 40])
+_STEP = np.array([-2, -1, -2, -1, 0, 0, 0, 0, 0, 0, 0, 0]) << _NODE
+_END = (1 << 20) - 1
+_CODES = np.arange(256, dtype=np.uint8)
+_DIGITS = 13  # masks kept for each tree while its leaves are numbered
 
 
 class Block(NamedTuple):
@@ -35,11 +57,15 @@ class Block(NamedTuple):
 
 
 class _Scratch(NamedTuple):
-    cuts: np.ndarray  # (planes, 256) masks of the cells with a code up to the cut
-    limits: np.ndarray  # (planes, 2): the first and last of those that are filled in
-    loaded: np.ndarray  # the offset that each plane's masks were made from
+    every_code: np.ndarray
+    verdicts: np.ndarray  # (planes, 256)
+    cuts: (
+        np.ndarray
+    )  # (planes, 256) masks of the cells with a code up to the cut, where that divides the tile
+    loaded: np.ndarray  # the offset that each plane's verdicts were made from
     masks: np.ndarray
-    visits: np.ndarray  # beside each mask: node << 4 | tree
+    visits: np.ndarray
+    rules: np.ndarray  # beside each visit
     counts: np.ndarray
     digits: np.ndarray
     values: np.ndarray
@@ -47,57 +73,65 @@ class _Scratch(NamedTuple):
 
 
 @inlined
-def _tabulate(block: Any, work: Any, plane: int, codes: Any, first: int, stop: int) -> Any:
-    """Fill in the plane's masks, from an empty one below its lowest code to the whole tile, which is returned."""
-    low, high = 255, 0
+def _tabulate(block: Any, work: Any, plane: int, codes: Any, first: int, stop: int) -> None:
+    low, high = np.uint8(255), np.uint8(0)
     for patch in range(first, stop):
-        low, high = min(low, np.int64(codes[patch])), max(high, np.int64(codes[patch]))
-    low = max(low - 1, 0)
-    work.limits[2 * plane], work.limits[2 * plane + 1] = 256 * plane + low, 256 * plane + high
+        low, high = min(low, codes[patch]), max(high, codes[patch])
+    every = load(work.every_code, 256)
+    below_high = where(every < low, full(256, np.uint8(_GO_RIGHT)), _DIVIDE)
+    store(work.verdicts + 256 * plane, where(every < high, below_high, _GO_LEFT))
+    if low == high:
+        return
     cuts = work.cuts + plane * (256 * WORDS)
     running = full(WORDS, np.int64(0))
-    for code in range(low, high + 1):
+    for code in range(np.int64(low), np.int64(high)):
         store(cuts + code * WORDS, running)
     for patch in range(first, stop):
         cut = cuts + np.int64(codes[patch]) * WORDS
         store(cut, load(cut, WORDS) | load(block.patches + patch * WORDS, WORDS))
-    for code in range(low, high + 1):
+    for code in range(np.int64(low), np.int64(high)):
         running = running | load(cuts + code * WORDS, WORDS)
         store(cuts + code * WORDS, running)
-    return running
 
 
 @inlined
-def _descend(words: Any, work: Any, walking: int) -> int:
-    """Walk the queued visits to the leaves, a level at a time and without branches. Gives the end of the leaves."""
-    level, leaves = 0, _LEAVES
+def _descend(words: Any, work: Any, batch: int) -> int:
+    """Walk the queued roots to the leaves, a level at a time and without branches. Gives the leaves' end."""
+    level, walking, leaves, free = 0, batch, _LEAVES, batch
+    visits, masks = work.visits, work.masks
     while walking > level:
-        below = following = _QUEUE - level
+        below = _QUEUE - level
+        ends = below | leaves << 20 | _MIXED << 40
         for i in range(level, walking):
-            visit = work.visits[i]
-            node = words + (visit >> 4)
-            rule = np.int64(node[1])
-            limits = work.limits + 2 * (rule >> 10)
-            cut = min(max(rule >> 2, np.int64(limits[0])), np.int64(limits[1]))
-            mask = load(work.masks + i * WORDS, WORDS)
-            left = mask & load(work.cuts + cut * WORDS, WORDS)
+            visit = visits[i]
+            node = words + (visit >> _NODE)
+            link, rule = np.int64(node[0]), node[1]
+            prefetch(node + link)
+            case = np.uint64(np.int64(work.verdicts[rule >> 2]) | rule & 3)
+            place = ends >> _FIELD[case] & _END
+            visits[place], work.rules[place] = visit + (link << _NODE) + _STEP[case], rule
+            ends += 1 << _FIELD[case]
+        following, leaves = ends & _END, ends >> 20 & _END
+
+        for i in range(_MIXED, ends >> 40):
+            visit, rule = visits[i], np.int64(work.rules[i])
+            own = visit & _PLACE
+            mask = load(masks + own * WORDS, WORDS)
+            left = mask & load(work.cuts + (rule >> 2) * WORDS, WORDS)
+            store(masks + free * WORDS, left)
             right = mask ^ left
-            prefetch(node + node[0])
-            visit += np.int64(node[0]) << 4
-
-            leaf, taken = rule & LEFT_LEAF, any_bit(left)
-            place = leaves if leaf else following
-            store(work.masks + place * WORDS, left)
-            work.visits[place] = visit + (leaf << 4) - 32
-            leaves += taken & leaf
-            following += taken & ~leaf
-
-            leaf, taken = rule >> 1 & 1, any_bit(right)
-            place = leaves if leaf else following
-            store(work.masks + place * WORDS, right)
-            work.visits[place] = visit
-            leaves += taken & leaf
-            following += taken & ~leaf
+            to_left, to_right = any_bit(left), any_bit(right)
+            # The right side keeps the mask's place, and so does the left if it has every cell.
+            store(masks + (own if to_right else free + 1) * WORDS, right)
+            leaf = rule & LEFT_LEAF
+            visits[leaves] = visits[following] = visit + ((leaf - 2) << _NODE) + ((free - own) & -to_right)
+            leaves += to_left & leaf
+            following += to_left & ~leaf
+            leaf = (rule & RIGHT_LEAF) >> 1
+            visits[leaves] = visits[following] = visit
+            leaves += to_right & leaf
+            following += to_right & ~leaf
+            free += to_left & to_right
         level, walking = below, following
     return leaves
 
@@ -106,12 +140,15 @@ def _descend(words: Any, work: Any, walking: int) -> int:
 def _number_leaves(values: Any, work: Any, leaves: int) -> None:
     """Give each tree's leaves Gray codes. One digit changes from leaf to leaf, so each costs a single XOR."""
     for i in range(_LEAVES, leaves):
-        tree = work.visits[i] & 15
+        visit = work.visits[i]
+        tree = visit >> _TREE & 63
         count = work.counts[tree]
         work.counts[tree] = count + 1
-        work.values[256 * tree + ((count ^ count >> 1) & 255)] = values[work.visits[i] >> 4]
+        work.values[256 * tree + ((count ^ count >> 1) & 255)] = values[visit >> _NODE]
         digits = work.digits + tree * (_DIGITS * WORDS)
-        so_far = load(digits + (_DIGITS - 1) * WORDS, WORDS) | load(work.masks + i * WORDS, WORDS)
+        so_far = load(digits + (_DIGITS - 1) * WORDS, WORDS) | load(
+            work.masks + (visit & _PLACE) * WORDS, WORDS
+        )
         store(digits + (_DIGITS - 1) * WORDS, so_far)
         changing = digits + trailing_zeros(count + 1) * WORDS
         store(changing, load(changing, WORDS) ^ so_far)
@@ -127,12 +164,12 @@ def _swap(low: Any, high: Any, distance: int, pattern: int) -> tuple[Any, Any]:
 def _add_numbered(work: Any, tree: int, sums: Any) -> None:
     """Transpose the eight digits into a byte for each cell, and add the leaf that it names."""
     count = work.counts[tree]
-    for half in range(0, WORDS, 4):
-        digits = view(work.digits + (tree * _DIGITS * WORDS + half), np.uint64)
-        a, b = _swap(load(digits, 4), load(digits + 8, 4), 1, 0x5555555555555555)
-        c, d = _swap(load(digits + 16, 4), load(digits + 24, 4), 1, 0x5555555555555555)
-        e, f = _swap(load(digits + 32, 4), load(digits + 40, 4), 1, 0x5555555555555555)
-        g, h = _swap(load(digits + 48, 4), load(digits + 56, 4), 1, 0x5555555555555555)
+    for word in range(0, WORDS, 4):
+        digits = view(work.digits + (tree * _DIGITS * WORDS + word), np.uint64)
+        a, b = _swap(load(digits, 4), load(digits + WORDS, 4), 1, 0x5555555555555555)
+        c, d = _swap(load(digits + 2 * WORDS, 4), load(digits + 3 * WORDS, 4), 1, 0x5555555555555555)
+        e, f = _swap(load(digits + 4 * WORDS, 4), load(digits + 5 * WORDS, 4), 1, 0x5555555555555555)
+        g, h = _swap(load(digits + 6 * WORDS, 4), load(digits + 7 * WORDS, 4), 1, 0x5555555555555555)
         (a, c), (b, d) = _swap(a, c, 2, 0x3333333333333333), _swap(b, d, 2, 0x3333333333333333)
         (e, g), (f, h) = _swap(e, g, 2, 0x3333333333333333), _swap(f, h, 2, 0x3333333333333333)
         (a, e), (b, f) = _swap(a, e, 4, 0x0F0F0F0F0F0F0F0F), _swap(b, f, 4, 0x0F0F0F0F0F0F0F0F)
@@ -140,22 +177,23 @@ def _add_numbered(work: Any, tree: int, sums: Any) -> None:
         rows = a, b, c, d, e, f, g, h
         for j in range(8):
             # A leaf's cells took every change of digit after their own, up to the code of `count`.
-            store(work.numbers + (64 * j + 8 * half), view(rows[j], np.uint8) ^ (count ^ count >> 1))
+            store(work.numbers + (BYTES * j + 8 * word), view(rows[j], np.uint8) ^ (count ^ count >> 1))
     values = work.values + 256 * tree
     for cell in range(0, TILE, 8):
-        store(sums + cell, load(sums + cell, 8) + gather(values, load(work.numbers + cell, 8)))
+        store(sums + cell, load(sums + cell, 8) + gather(values, work.numbers + cell))
 
 
 @inlined
 def _add_each(values: Any, work: Any, tree: int, leaves: int, sums: Any) -> None:
     """For a tree that scatters the tile over more leaves than a byte can number."""
     for i in range(_LEAVES, leaves):
-        if work.visits[i] & 15 == tree:
+        visit = work.visits[i]
+        if visit >> _TREE & 63 == tree:
             for word in range(WORDS):
-                cells = work.masks[i * WORDS + word]
+                cells = work.masks[(visit & _PLACE) * WORDS + word]
                 while cells:
                     bit = trailing_zeros(cells)
-                    sums[64 * (bit & 7) + 8 * word + (bit >> 3)] += values[work.visits[i] >> 4]
+                    sums[BYTES * (bit & 7) + 8 * word + (bit >> 3)] += values[visit >> _NODE]
                     cells &= cells - 1
 
 
@@ -163,25 +201,29 @@ def _add_each(values: Any, work: Any, tree: int, leaves: int, sums: Any) -> None
 def _add_block(forest: Trees, days_and_cells: Block, scratch: _Scratch) -> None:
     trees, block, work = pointers(forest), pointers(days_and_cells), pointers(scratch)
     values, tiles = view(trees.words, np.float32), (block.cells + TILE - 1) // TILE
-    whole = full(WORDS, np.int64(0))
     for tile in range(tiles):
         first_patch = block.first_patch + tile * block.planes
+        whole = empty = full(WORDS, np.int64(0))
+        for patch in range(first_patch[0], first_patch[block.planes]):
+            whole = whole | load(block.patches + patch * WORDS, WORDS)
         for day in range(block.days):
             for plane in range(block.planes):
                 offset = block.offsets[day * block.planes + plane]
                 if day == 0 or offset != work.loaded[plane]:
                     work.loaded[plane] = offset
                     first, stop = first_patch[plane], first_patch[block.planes + plane]
-                    whole = _tabulate(block, work, plane, block.codes + offset, first, stop)
+                    _tabulate(block, work, plane, block.codes + offset, first, stop)
             sums = block.sums + (day * tiles + tile) * TILE
             for first in range(0, trees.count, BATCH):
                 batch = min(BATCH, trees.count - first)
                 for tree in range(batch):
-                    work.visits[tree], work.counts[tree] = trees.roots[first + tree] << 4 | tree, 0
+                    work.visits[tree] = trees.roots[first + tree] << _NODE | tree << _TREE | tree
+                    work.counts[tree] = 0
                     store(work.masks + tree * WORDS, whole)
                     digits = work.digits + tree * (_DIGITS * WORDS)
-                    store(digits, full(64, np.int64(0)))
-                    store(digits + (_DIGITS - 1) * WORDS, full(WORDS, np.int64(0)))
+                    for digit in range(8):
+                        store(digits + digit * WORDS, empty)
+                    store(digits + (_DIGITS - 1) * WORDS, empty)
                 leaves = _descend(trees.words, work, batch)
                 _number_leaves(values, work, leaves)
                 for tree in range(batch):
@@ -194,11 +236,13 @@ def _add_block(forest: Trees, days_and_cells: Block, scratch: _Scratch) -> None:
 def add_block(trees: Trees, block: Block) -> None:
     """Add to `block.sums` the leaves that its cell-days reach, in the order of the trees."""
     scratch = _Scratch(
-        cuts=aligned(block.planes * 256 * WORDS, np.int64),
-        limits=aligned(2 * block.planes, np.int32),
+        every_code=_CODES,
+        verdicts=aligned(256 * block.planes, np.uint8),
+        cuts=aligned(256 * block.planes * WORDS, np.int64),
         loaded=aligned(block.planes, np.int64),
-        masks=aligned(3 * _QUEUE * WORDS, np.int64),
-        visits=aligned(3 * _QUEUE, np.int64),
+        masks=aligned(_QUEUE * WORDS, np.int64),
+        visits=aligned(4 * _QUEUE, np.int64),
+        rules=aligned(4 * _QUEUE, np.int32),
         counts=aligned(BATCH, np.int64),
         digits=aligned(BATCH * _DIGITS * WORDS, np.int64),
         values=aligned(BATCH * 256, np.float32),

@@ -102,10 +102,10 @@ def _define(operation: Any) -> None:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kind = signature.args[0]
         left, right = values[0], _spread(context, builder, values[1], signature.args[1], kind)
-        if operation in COMPARISONS:
-            compare = builder.icmp_signed if kind.dtype.signed else builder.icmp_unsigned
-            return compare(COMPARISONS[operation], left, right)
         column = 2 if isinstance(kind.dtype, types.Float) else 0 if kind.dtype.signed else 1
+        if operation in COMPARISONS:
+            compare = (builder.icmp_signed, builder.icmp_unsigned, builder.fcmp_ordered)[column]
+            return compare(COMPARISONS[operation], left, right)
         return getattr(builder, ARITHMETIC[operation][column])(left, right)
 
 
@@ -185,13 +185,17 @@ def store(pointer: Any, vector: Any) -> Any:
 
 @primitive
 def gather(pointer: Any, offsets: Any) -> Any:
-    """The elements at a vector of offsets."""
-    result = Vector(pointer.dtype, offsets.count)
+    """The elements at a vector of offsets, or at the eight offsets that a pointer leads to."""
+    in_memory = isinstance(offsets, types.CPointer)
+    result = Vector(pointer.dtype, 8 if in_memory else offsets.count)
 
     def emit(context: Any, builder: Any, address: Any, indices: Any) -> Any:
         gathered = ir.Constant(context.get_value_type(result), None)
         for k in map(INT32, range(result.count)):
-            index = context.cast(builder, builder.extract_element(indices, k), offsets.dtype, types.intp)
+            index = (
+                builder.load(builder.gep(indices, [k])) if in_memory else builder.extract_element(indices, k)
+            )
+            index = context.cast(builder, index, offsets.dtype, types.intp)
             gathered = builder.insert_element(gathered, builder.load(builder.gep(address, [index])), k)
         return gathered
 
@@ -257,8 +261,12 @@ def any_bit(vector: Any) -> Any:
 
 @primitive
 def bits(flags: Any) -> Any:
-    """The outcomes of 64 comparisons as the bits of one integer."""
-    return types.int64, lambda _, builder, value: builder.bitcast(value, ir.IntType(64))
+    """The outcomes of up to 64 comparisons as the bits of one integer."""
+
+    def emit(_: Any, builder: Any, value: Any) -> Any:
+        return builder.zext(builder.bitcast(value, ir.IntType(flags.count)), ir.IntType(64))
+
+    return types.int64, emit
 
 
 @primitive

@@ -1,0 +1,210 @@
+"""Time the forest beside scikit-learn, and oneDAL if `scikit-learn-intelex` is installed.
+
+    python benchmarks/forest.py [--quick] [stage3 small stage2 threads real]
+
+Our times include binning; the peers are handed a ready table, so theirs leave out building it. The peers grow only a
+few trees, and their time per tree is scaled to the forest's size. Times are CPU seconds on one thread, except under
+`threads`. `real` needs PM25GRID_REAL_DATA.
+"""
+
+import argparse
+import os
+import time
+from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, TypeVar
+
+import forest_tables
+import numpy as np
+from forest_tables import Table
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.metrics import r2_score
+
+from pm25grid.forest import ForestRegressor
+from pm25grid.learners import ForestOptions, fit_forest
+
+Result = TypeVar("Result")
+TRIED, MIN_SPLIT = 20, 6
+misses: list[str] = []
+
+
+def timed(call: Callable[[], Result], clock: Callable[[], float] = time.process_time) -> tuple[Result, float]:
+    start = clock()
+    return call(), clock() - start
+
+
+def fastest(call: Callable[[], Any], clock: Callable[[], float] = time.process_time) -> float:
+    return min(timed(call, clock)[1] for _ in range(3))
+
+
+def report(work: str, ours: float, theirs: float, unit: str, must: float) -> None:
+    if theirs / ours < must:
+        misses.append(work)
+    print(
+        f"{work:52}{ours:9.2f} against {theirs:9.2f} {unit:13}{theirs / ours:6.1f}x (must {must:g}x)",
+        flush=True,
+    )
+
+
+def report_scores(work: str, test: Table, ours: Any, theirs: Any) -> None:
+    """Both forests must have the same number of trees."""
+    our_score = r2_score(test.target, ours.predict_rows(test.columns, test.day, test.cell))
+    their_score = r2_score(test.target, theirs.predict(test.expand()))
+    their_nodes = np.mean([tree.tree_.node_count for tree in theirs.estimators_])
+    if our_score < their_score - 0.005:
+        misses.append(f"{work}: held-out R2")
+    # Half of the nodes are leaves of one word, and the rest take two.
+    sizes = f"nodes a tree {len(ours.words) / len(ours.roots) / 1.5:,.0f} against {their_nodes:,.0f}"
+    print(f"{work + ', held-out R2':52}{our_score:9.4f} against {their_score:9.4f} {sizes}", flush=True)
+
+
+def our_forest(train: Table, trees: int, tried: int = TRIED, threads: int = 1) -> Any:
+    options = ForestOptions(trees, tried, MIN_SPLIT)
+    return fit_forest(
+        "forest", train.columns, train.day, train.cell, train.target, options, seed=0, threads=threads
+    ).forest
+
+
+def peer_forest(
+    train: Table, trees: int, tried: int = TRIED, kind: Any = RandomForestRegressor
+) -> tuple[Any, float]:
+    """The forest, and its seconds per tree."""
+    table, peer = (
+        train.expand(),
+        kind(trees, max_features=tried, min_samples_split=MIN_SPLIT, n_jobs=1, random_state=0),
+    )
+    return peer, timed(lambda: peer.fit(table, train.target))[1] / trees
+
+
+def time_grid(train: Table, ours: Any, theirs: Any, days: int) -> tuple[float, float]:
+    """Nanoseconds per cell-day and tree, on blocks of 8,192 cells from across the year and the grid."""
+    blocks = [(slice(120 * i, 120 * i + days), slice(16384 * i, 16384 * i + 8192)) for i in range(3)]
+    selected = [[column.select(*block) for column in train.columns] for block in blocks]
+    our_time = fastest(lambda: [ours.predict_grid(columns) for columns in selected])
+    day, cell = np.indices((8, 8192)).reshape(2, -1)
+    tables = [Table(columns, day * days // 8, cell, day).expand() for columns in selected]
+    their_time = fastest(
+        lambda: [tree.tree_.predict(table) for table in tables for tree in theirs.estimators_]
+    )
+    return 1e9 * our_time / (3 * days * 8192 * len(ours.roots)), 1e9 * their_time / (
+        3 * len(day) * len(theirs)
+    )
+
+
+def stage_3(quick: bool) -> None:
+    train, test = forest_tables.monitors()
+    ours, seconds = timed(lambda: our_forest(train, 500))
+    theirs, their_seconds = peer_forest(train, 10 if quick else 50)
+    report("stage 3 fit, scikit-learn", 1e3 * seconds / 500, 1e3 * their_seconds, "ms/tree", 15)
+    if find_spec("sklearnex"):
+        from sklearnex.ensemble import RandomForestRegressor as OneDal
+
+        report(
+            "stage 3 fit, oneDAL",
+            1e3 * seconds / 500,
+            1e3 * peer_forest(train, 10, kind=OneDal)[1],
+            "ms/tree",
+            5,
+        )
+    report_scores("stage 3", test, our_forest(train, len(theirs)), theirs)
+    report("stage 4 grid prediction", *time_grid(train, ours, theirs, 32), "ns/row/tree", 10)
+
+    plain = ForestRegressor(50, max_features=TRIED, min_samples_split=MIN_SPLIT, random_state=0)
+    plain.fit(train.expand(), train.target)
+    shuffled = np.random.default_rng(0).permutation(test.expand())
+    pairs = (plain, 50), (theirs, len(theirs))
+    times = [
+        1e9 * fastest(partial(model.predict, shuffled)) / len(shuffled) / trees for model, trees in pairs
+    ]
+    report("ForestRegressor.predict, rows in no order", *times, "ns/row/tree", 1)
+
+
+def small_tables(quick: bool) -> None:
+    for sites in 7, 100:
+        train, _ = forest_tables.monitors(sites, extra_daily=13, extra_static=15)
+        ours, theirs = (
+            fastest(partial(our_forest, train, 100)) / 100,
+            peer_forest(train, 3 if quick else 20)[1],
+        )
+        report(
+            f"fit, {len(train.day):,} rows x 70 columns, 100 trees", 1e3 * ours, 1e3 * theirs, "ms/tree", 15
+        )
+
+
+def stage_2(quick: bool) -> None:
+    for rows, pixel_km in [(1_000_000, 64)] if quick else [(8_000_000, 64), (8_000_000, 10)]:
+        train, test = forest_tables.aerosol(rows, pixel_km)
+        name = f"stage 2, {rows // 10**6}M rows, {pixel_km} km pixels"
+        ours, seconds = timed(partial(our_forest, train, 50))
+        theirs, their_seconds = peer_forest(train, 2)
+        report(f"{name}, fit", seconds / 50, their_seconds, "s/tree", 7)
+        report(f"{name}, fill", *time_grid(train, ours, theirs, 32), "ns/row/tree", 7)
+        print(f"{name + ', memory of 50 trees':52}{ours.words.nbytes / 1e6:9.0f} MB")
+        del ours
+        report_scores(name, test, our_forest(train, 2), theirs)
+
+
+def two_threads(quick: bool) -> None:
+    train, _ = forest_tables.monitors()
+    trees = 100 if quick else 500
+    forest, one = timed(lambda: our_forest(train, trees), time.perf_counter)
+    report(
+        "fit, two threads against one",
+        timed(lambda: our_forest(train, trees, threads=2), time.perf_counter)[1],
+        one,
+        "s",
+        1.8,
+    )
+    columns = [column.select(slice(64), slice(32768)) for column in train.columns]
+    two, one = (fastest(partial(forest.predict_grid, columns, n), time.perf_counter) for n in (2, 1))
+    report("grid prediction, two threads against one", two, one, "s", 1.8)
+
+
+def real_tables(quick: bool) -> None:
+    if "PM25GRID_REAL_DATA" not in os.environ:
+        print("real tables: not run, as PM25GRID_REAL_DATA is not set")
+        return
+    for read in forest_tables.lombardy, forest_tables.us_southeast:
+        train, test = read(Path(os.environ["PM25GRID_REAL_DATA"]))
+        trees, tried = 50 if quick else 300, len(train.columns) // 2
+        ours, seconds = timed(partial(our_forest, train, trees, tried))
+        theirs, their_seconds = peer_forest(train, trees, tried)
+        name = f"{read.__name__} (real), {len(train.day):,} rows"
+        report(f"{name}, fit", 1e3 * seconds / trees, 1e3 * their_seconds, "ms/tree", 1)
+        report_scores(name, test, ours, theirs)
+
+
+PARTS = {
+    "stage3": stage_3,
+    "small": small_tables,
+    "stage2": stage_2,
+    "threads": two_threads,
+    "real": real_tables,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} (default: all)")
+    parser.add_argument(
+        "--quick", action="store_true", help="fewer trees and a smaller stage 2: about two minutes"
+    )
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"unknown parts: {', '.join(sorted(unknown))}")
+    warm, _ = forest_tables.monitors(2)
+    forest = our_forest(warm, 1)
+    forest.predict_rows(warm.columns, warm.day, warm.cell)
+    forest.predict_grid([column.select(slice(1), slice(1)) for column in warm.columns])
+    for part in arguments.parts or PARTS:
+        PARTS[part](arguments.quick)
+    if misses:
+        raise SystemExit(f"Below the target: {'; '.join(misses)}")
+
+
+if __name__ == "__main__":
+    main()
