@@ -1,0 +1,221 @@
+"""Time and memory of a whole British year, on a generated world of the real size.
+
+Usage: python benchmarks/year.py [--cores 2] [--resolution 1000] [--days 365] [--monitors 400] ...
+
+The outline of Great Britain comes from the folder that PM25GRID_REAL_DATA names. The generated files stay in
+--folder for the next run. Use a quiet machine: the times are wall times.
+"""
+
+import argparse
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import chdir, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+import psutil
+import shapely
+import yaml
+
+from pm25grid.days import days_between
+from pm25grid.files import digest, read_json
+from pm25grid.grid import LONLAT, Grid, reproject
+from pm25grid.layers import SatelliteAod
+from pm25grid.sources.boundary import Boundary
+from pm25grid.synthetic.project import THREE_REANALYSES, write_project
+from pm25grid.synthetic.world import World
+from pm25grid.workflow.code import code_hash
+from pm25grid.workflow.headline import headline_scores
+from pm25grid.workflow.layout import BENCHMARKS, RECORD, RESULTS, WORK
+
+YEAR = 2018
+BRITAIN = (0.0, 0.0, 660_000.0, 1_225_000.0)
+READING = ["grid", "read_monitors", "clean", "read_predictor", "read_satellite"]
+STAGES = [
+    "surroundings",
+    "impute",
+    "fit_aod",
+    "fill_aod",
+    "fit",
+    "validate",
+    "reconstruct",
+    "assemble",
+    "install",
+]
+# Static layers end up on the grid whatever their pixels, and benchmarks of their own time their reading.
+STATIC_PIXEL = 500.0
+GIGABYTE = 1e9
+TARGETS = {
+    "Stage 2 fit and fill": 7,
+    "Stage 3 fit": 15,
+    "Stage 4 prediction": 10,
+    "A year, preset: paper": 8,
+    "A year, preset: default": 12,
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    peak_gb: float
+    rules: pd.DataFrame
+
+    def of(self, *rules: str) -> float:
+        return float(self.rules.loc[list(rules), "seconds"].sum())
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir(), "pm25grid-year"))
+    parser.add_argument("--cores", type=int, default=2)
+    parser.add_argument("--resolution", type=float, default=1000.0, help="metres")
+    parser.add_argument("--days", type=int, default=365, help="in the middle of the year")
+    parser.add_argument("--monitors", type=int, default=400)
+    parser.add_argument("--bounds", type=float, nargs=4, default=BRITAIN, help="a part of Great Britain")
+    parser.add_argument("--presets", nargs="*", choices=["paper", "default"], default=["paper", "default"])
+    parser.add_argument("--no-sklearn", action="store_true", help="leave out the comparison")
+    return parser.parse_args()
+
+
+def generate(arguments: argparse.Namespace) -> Path:
+    """The project's folder. It is written only if these arguments, or the generator's code, are new."""
+    size, (xmin, ymin, xmax, ymax) = arguments.resolution, arguments.bounds
+    box = Grid("EPSG:27700", size, (xmin, ymin, xmax + (xmin - xmax) % size, ymax + (ymin - ymax) % size))
+    spare = 365 - arguments.days
+    days = days_between(f"{YEAR}-01-01", f"{YEAR}-12-31")[spare // 2 :][: arguments.days]
+    code = code_hash(None, write_project.__module__)
+    folder = arguments.folder / digest([box.bounds, size, len(days), arguments.monitors, code])
+    if (folder / "config.yaml").exists():
+        return folder
+    start = time.perf_counter()
+    real_data = Path(os.environ.get("PM25GRID_REAL_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    outline = real_data / "gb" / "static" / "gb_boundary.geojson"
+    land = shapely.transform(
+        shapely.union_all(shapely.from_geojson(outline.read_bytes())),
+        lambda x, y: reproject(LONLAT, box.crs, x, y),
+        interleaved=False,
+    )
+    grid = Grid(
+        box.crs, size, box.bounds, Boundary(source="boundary", files=str(outline)).read([outline], box)
+    )
+    world = World(grid, days, arguments.monitors, land=land)
+    write_project(folder, world, THREE_REANALYSES, pixel=STATIC_PIXEL)
+    print(f"Generated {folder} in {time.perf_counter() - start:.0f} s")
+    return folder
+
+
+def run(config: Path, cores: int, rules: list[str], *options: str) -> Run:
+    """Run the workflow, and sample the memory of all its processes together."""
+    start, peak = time.perf_counter(), 0
+    command = [sys.executable, "-m", "pm25grid", "run", str(config), "--cores", str(cores), *options]
+    log = config.with_suffix(".log")
+    with log.open("w") as output, psutil.Popen(command, stdout=output, stderr=subprocess.STDOUT) as workflow:
+        while workflow.poll() is None:
+            with suppress(psutil.Error):
+                processes = [workflow, *workflow.children(recursive=True)]
+                peak = max(peak, sum(process.memory_info().rss for process in processes))
+            time.sleep(0.2)
+    if workflow.returncode:
+        sys.exit(log.read_text())
+    return Run(time.perf_counter() - start, peak / GIGABYTE, by_rule(rules))
+
+
+def by_rule(rules: list[str]) -> pd.DataFrame:
+    """Snakemake's benchmark files, summed over each rule's jobs."""
+    jobs = []
+    for file in BENCHMARKS.rglob("*.tsv"):
+        record = WORK / file.relative_to(BENCHMARKS).with_suffix("") / RECORD
+        if record.exists():
+            measured = pd.read_csv(file, sep="\t", na_values="-").iloc[0]
+            jobs.append((read_json(record)["rule"], measured["s"], measured["max_rss"] * 2**20 / GIGABYTE))
+    table = pd.DataFrame(jobs, columns=["rule", "seconds", "peak GB"]).groupby("rule")
+    totals = table.agg({"seconds": "sum", "peak GB": "max"}).assign(jobs=table.size())
+    return totals.loc[[rule for rule in rules if rule in totals.index]]
+
+
+def show(title: str, done: Run) -> None:
+    print(f"\n{title}: {done.seconds:.0f} s, at most {done.peak_gb:.1f} GB in all processes together")
+    print(done.rules.to_string(float_format="{:.1f}".format, index_names=False), flush=True)
+
+
+def read_sources(cores: int) -> None:
+    for earlier in (RESULTS, Path(".snakemake")):
+        shutil.rmtree(earlier, ignore_errors=True)
+    # The paper's preset has no step before the stages but reading.
+    reading = run(
+        config_for("paper"), cores, READING, "--", "--until", "clean", "read_predictor", "read_satellite"
+    )
+    cells = len(Grid.load(WORK / "static/grid/grid.npz").cells)
+    (satellite,) = (WORK / str(YEAR) / "satellite").iterdir()
+    print(f"{cells:,} cells, {len(SatelliteAod.load(satellite).day):,} cell-days with observed AOD")
+    show("Reading the sources (in no ratio)", reading)
+
+
+def config_for(preset: str) -> Path:
+    path = Path(f"{preset}.yaml")
+    path.write_text(yaml.safe_dump(yaml.safe_load(Path("config.yaml").read_bytes()) | {"preset": preset}))
+    return path
+
+
+def run_stages(preset: str, cores: int) -> Run:
+    reading = by_rule(READING)
+    done = run(config_for(preset), cores, STAGES, "--from-stage", "1", "--", "--until", "install")
+    if not by_rule(READING).equals(reading):
+        sys.exit("Sources were read again, which spoils the timing. Has the code changed during the run?")
+    show(f"From gridded inputs to the cube, preset: {preset}", done)
+    cube, scores = RESULTS / f"{YEAR}/pm25_{YEAR}.nc", headline_scores(RESULTS / f"{YEAR}/scores.csv")
+    work = sum(file.stat().st_size for file in WORK.rglob("*") if file.is_file())
+    print(
+        f"Cube {cube.stat().st_size / 1e6:.1f} MB, work folder {work / GIGABYTE:.1f} GB. "
+        f"Held-out RMSE {scores['rmse']:.2f} µg/m³ (IDW {scores['idw_rmse']:.2f})."
+    )
+    return done
+
+
+def estimate_sklearn(paper: Run, cores: int) -> dict[str, tuple[float, float]]:
+    """pm25grid's seconds and scikit-learn's, by stage."""
+    from year_sklearn import Estimate
+
+    estimate = Estimate(config_for("paper"), cores)
+    return {
+        "Stage 1": (paper.of("impute"), estimate.stage1()),
+        "Stage 2 fit and fill": (paper.of("fit_aod", "fill_aod"), sum(estimate.stage2())),
+        "Stage 3 fit": estimate.stage3(),
+        "Stage 3 validation": (paper.of("validate"), estimate.validation()),
+        "Stage 4 prediction": (paper.of("reconstruct"), estimate.stage4()),
+    }
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    print(
+        f"Generated data. {arguments.cores} cores ({platform.machine()}), {arguments.days} days.", flush=True
+    )
+    runs, compared = {}, {}
+    with chdir(generate(arguments)):
+        read_sources(arguments.cores)
+        for preset in arguments.presets:
+            runs[preset] = run_stages(preset, arguments.cores)
+            if preset == "paper" and not arguments.no_sklearn:
+                compared = estimate_sklearn(runs[preset], arguments.cores)
+    print(
+        "\nSnakemake samples a long job's memory only every 30 s; the totals are sampled five times a second."
+    )
+    if compared:
+        year = sum(theirs for _, theirs in compared.values())
+        compared |= {f"A year, preset: {preset}": (done.seconds, year) for preset, done in runs.items()}
+        table = pd.DataFrame(compared, ["pm25grid (s)", "scikit-learn (s)"]).T
+        table = table.assign(ratio=table.iloc[:, 1] / table.iloc[:, 0], target=pd.Series(TARGETS))
+        print("\nscikit-learn runs preset: paper on the same threads, SCALED from a few trees and blocks.")
+        print("Only in stage 3's fit is pm25grid's start-up left out too. The targets are for the full size.")
+        print(table.to_string(float_format="{:.1f}".format, na_rep=""))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,169 @@
+"""What a finished `preset: paper` run would have cost with `learner: sklearn`, from a sample of the work.
+
+The product's own code runs on the run's work files, but scikit-learn grows only a few trees of each forest
+and predicts only a few blocks. Those times are scaled up. The estimate is on the low side: it leaves out
+start-up, writing the cube, and out-of-bag and held-out predictions by the trees that were not grown.
+"""
+
+import json
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+from sklearn.ensemble import RandomForestRegressor
+from threadpoolctl import threadpool_limits
+
+from pm25grid.config.load import load_config
+from pm25grid.forest.scikit import ScikitForest
+from pm25grid.layers import SatelliteAod, load_layers
+from pm25grid.learners import ForestOptions, fit_forest
+from pm25grid.stages.chunks import BLOCK_CELLS, BLOCK_DAYS, chunk_slice
+from pm25grid.stages.fill_aod import WAVELENGTHS, aod_columns
+from pm25grid.stages.fit import fit_year
+from pm25grid.stages.impute import impute
+from pm25grid.stages.reconstruct import PredictBlock
+from pm25grid.validation.aod import hold_out
+from pm25grid.validation.crossval import validate
+from pm25grid.workflow.job import Job
+from pm25grid.workflow.layout import WORK
+from pm25grid.workflow.plan import Plan
+from pm25grid.workflow.training import training_data
+
+# Prediction is timed with a few trees and with this many times more, which parts a tree's cost from the rest.
+MORE = 5
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+@contextmanager
+def thinned(most: int) -> Iterator[list[tuple[float, float]]]:
+    """scikit-learn grows at most `most` trees. Yields each forest's time, as taken and as scaled."""
+    fit, times = RandomForestRegressor.fit, []
+
+    def fit_some(model: RandomForestRegressor, *data: Any) -> RandomForestRegressor:
+        wanted, model.n_estimators = model.n_estimators, min(model.n_estimators, most)
+        taken = seconds(lambda: fit(model, *data))
+        times.append((taken, taken * wanted / model.n_estimators))
+        return model
+
+    with patch.object(RandomForestRegressor, "fit", fit_some):
+        yield times
+
+
+def scaled(work: Callable[[], object], most: int) -> float:
+    with thinned(most) as times:
+        return seconds(work) + sum(whole - taken for taken, whole in times)
+
+
+class Estimate:
+    """Wall seconds on `threads`. The working directory is the run's."""
+
+    def __init__(self, config: Path, threads: int) -> None:
+        self.plan, self.threads = Plan(load_config(config)), threads
+        self.year = year = str(self.plan.config.years[0])
+        self.settings, self.days, self.work = self.plan.settings(year), self.plan.days(year), WORK / year
+        inputs = {
+            "grid": [WORK / "static/grid"],
+            "monitors": [self.work / "clean"],
+            "imputed": [self.work / "impute"],
+            "aod_model": [self.work / "fit_aod"],
+            "layers": [Path(step).parent for step in self.plan.layers(year)],
+            "satellite": [Path(step).parent for step in self.plan.satellite(year)],
+        }
+        self.job = Job(self.plan.recipe("fit", {"year": year}), {}, inputs, self.work, threads, "")
+        self.training = training_data(self.job)
+        self.sklearn = self.job.learning | {"learner": "sklearn"}
+
+    def stage1(self) -> float:
+        return scaled(
+            lambda: impute(self.training[0], self.settings.stage1, **self.sklearn), 2 * self.threads
+        )
+
+    def stage2(self) -> tuple[float, float]:
+        """Fitting and filling. One wavelength is timed."""
+        settings, places = self.settings.stage2, self.job.grid.places
+        seen, cams = SatelliteAod.load(self.job.input("satellite")), load_layers(self.job.input("aod_model"))
+        options = ForestOptions(settings.trees, settings.tried, max_rows=settings.max_rows)
+        columns = aod_columns(cams, places, self.days)
+        with thinned(self.threads) as times:
+            fit = fit_forest(
+                "sklearn", columns, seen.day, seen.cell, seen.values[0], options, seed=0, threads=self.threads
+            )
+        hidden = hold_out(seen, len(self.days), np.random.default_rng(0))
+        scoring = (
+            settings.validation_trees / settings.trees * (1 - sum(rows.mean() for rows in hidden.values()))
+        )
+        assert isinstance(fit.forest, ScikitForest)
+        trees = fit.forest.trees
+
+        def filler(repeats: int) -> Callable[[slice, slice], object]:
+            forest = ScikitForest(trees * repeats)
+            return lambda days, cells: forest.predict_grid(aod_columns(cams, places[cells], self.days[days]))
+
+        filling = self._predicting(filler(1), filler(MORE), settings.trees)
+        return len(WAVELENGTHS) * times[0][1] * (1 + scoring), len(WAVELENGTHS) * filling
+
+    def stage3(self) -> tuple[float, float]:
+        """pm25grid's time and scikit-learn's for the same call, both without start-up."""
+        fit = partial(fit_year, *self.training, self.settings.stage3)
+        # The first call loads the kernels.
+        fit_year(*self.training, self.settings.stage3.model_copy(update={"trees": 2}), **self.job.learning)
+        return seconds(lambda: fit(**self.job.learning)), scaled(
+            lambda: fit(**self.sklearn), 2 * self.threads
+        )
+
+    def validation(self) -> float:
+        settings = self.settings.stage1, self.settings.stage3, self.settings.validation
+        return scaled(lambda: validate(*self.training, *settings, **self.sklearn), self.threads)
+
+    def stage4(self) -> float:
+        chunk = self.plan.chunks(self.year)[0]
+        with tempfile.TemporaryDirectory() as scratch:
+            task = PredictBlock(
+                grid=self.job.grid_file,
+                model=Path(scratch),
+                layers=tuple(self.job.inputs["layers"]),
+                filled_aod=self.work / "fill_aod" / chunk,
+                first_day=0,
+                period=tuple(self.job.recipe["period"]),
+                settings=json.dumps(self.job.recipe["features"]),
+                build="",
+            )
+            tasks = []
+            for trees in (self.threads, MORE * self.threads):
+                settings = self.settings.stage3.model_copy(
+                    update={"trees": trees, "inner_trees": self.threads}
+                )
+                tasks.append(replace(task, model=Path(scratch, str(trees))))
+                tasks[-1].model.mkdir()
+                fit_year(*self.training, settings, **self.sklearn).model.save(tasks[-1].model)
+            return self._predicting(tasks[0], tasks[1], self.settings.stage3.trees)
+
+    def _predicting(self, few: Callable, more: Callable, trees: int) -> float:
+        """The year's time with `trees`. `few` has `threads` trees, `more` `MORE` times that."""
+        cells = len(self.job.grid.cells)
+        days = slice(0, min(BLOCK_DAYS, chunk_slice(self.days, self.plan.chunks(self.year)[0]).stop))
+        size = min(BLOCK_CELLS, cells)
+        starts = np.linspace(0, cells - size, 3 * self.threads).astype(int).tolist()
+
+        def run(task: Callable) -> float:
+            task(slice(0, 1), slice(0, size))
+            with threadpool_limits(1), ThreadPoolExecutor(self.threads) as pool:
+                return seconds(lambda: list(pool.map(lambda at: task(days, slice(at, at + size)), starts)))
+
+        base = run(few)
+        per_tree = (run(more) - base) / ((MORE - 1) * self.threads)
+        share = len(starts) * size * days.stop / (cells * len(self.days))
+        return (base + per_tree * (trees - self.threads)) / share
