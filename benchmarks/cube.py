@@ -20,12 +20,21 @@ from pm25grid.days import days_between
 from pm25grid.grid import Grid
 from pm25grid.outputs.cube import write_cube
 from pm25grid.outputs.netcdf import CHUNK
+from pm25grid.outputs.report.build import MAP_BYTES
+from pm25grid.outputs.report.frames import Coarsening
+from pm25grid.outputs.report.study import Year
 from pm25grid.outputs.summaries import write_summaries
 from pm25grid.outputs.variables import DAILY
 
 BOX = Grid("EPSG:27700", 1000.0, (0.0, 0.0, 660_000.0, 1_225_000.0))
-LAND_CELLS = 240_000
-PROVENANCE = {"preset": "default", "config": {}, "inputs": [], "attributions": [], "scores": {}} | {
+LAND_CELLS, YEARS = 240_000, 11
+PROVENANCE = {
+    "preset": "default",
+    "config": {"validation": {"schemes": ["monitor"]}},
+    "inputs": [],
+    "attributions": [],
+    "scores": {},
+} | {
     "provisional": False,
     "generated": True,
     "optimistic": False,
@@ -120,12 +129,10 @@ def main() -> None:
         grid = generated_land(rng)
     days = days_between("2020-01-01", "2020-12-31")
     block, layers = generated_year(grid, len(days), rng)
-    print(
-        f"{len(grid.cells):,} cells, {len(days)} days, generated values of mean {block['pm25'].mean():.1f} µg/m³"
-    )
+    print(f"{len(grid.cells):,} cells, {len(days)} days, generated mean {block['pm25'].mean():.1f} µg/m³")
 
     with tempfile.TemporaryDirectory() as folder:
-        path, plain, totals = Path(folder, "pm25_2020.nc"), Path(folder, "plain.nc"), []
+        path, plain, totals = Path(folder, "2020", "pm25_2020.nc"), Path(folder, "plain.nc"), []
         times = {
             "write the cube": timed(
                 lambda: totals.append(
@@ -147,8 +154,13 @@ def main() -> None:
         for name, selections in reads.items():
             cpu, clock = zip(*reading_times(path, selections), strict=True)
             times[name] = statistics.median(cpu), statistics.median(clock)
+        print(f"size {path.stat().st_size / 1e6:.0f} MB (target 300)")
+        print(f"size of its concentrations by netCDF4 {plain.stat().st_size / 1e6:.0f} MB")
+        coarsening = Coarsening.within(grid, YEARS * (len(days) + 1), MAP_BYTES)
+        frames = Year(Path(folder), 2020, grid).scan(coarsening, None).frames
         print(
-            f"size {path.stat().st_size / 1e6:.0f} MB (target 300); by netCDF4 {plain.stat().st_size / 1e6:.0f} MB"
+            f"the report's map of {YEARS} such years: {YEARS * len(frames) / 1e6:.1f} MB "
+            f"(limit {MAP_BYTES / 1e6:.0f}), in squares of {coarsening.factor} km"
         )
     for name, (seconds, elapsed) in times.items():
         print(f"{name:45}{seconds:7.2f} s of CPU {elapsed:7.2f} s")

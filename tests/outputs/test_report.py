@@ -23,7 +23,7 @@ def run(tmp_path_factory):
     """Three part years: one on another grid, and one stale, worse than IDW and with other settings."""
     results = tmp_path_factory.mktemp("results")
     write_results(results, "2018-12-20", "2018-12-31", island(30, 41))
-    other = CONFIG | {"stage3": {"background": True, "trees": 99}}
+    other = CONFIG | {"stage3": CONFIG["stage3"] | {"trees": 99}}
     values = {
         2019: write_results(
             results, "2019-12-10", "2019-12-31", GRID, error=3, config=other, provisional=True
@@ -66,8 +66,8 @@ def study_of(results, budget=1e9):
 def test_the_verdict_is_plain_about_good_and_bad_years(run):
     _, page, _ = run
     assert page.find_class("verdict")[0].text == (
-        "Beside simple interpolation between monitors, the maps are more accurate than it in 1 of 2 years "
-        "and less accurate than it in 1 of 2 years."
+        "Beside simple interpolation between monitors, the maps are more accurate in 1 of 2 years "
+        "and less accurate in 1 of 2 years."
     )
     assert [[row[0], row[1], *row[3:6], row[8]] for row in rows_of(page, "headline")] == [
         ["2019-12-10 to 2019-12-31", "12", "3.00", "2.00", "50% more error", "0.0%"],
@@ -117,11 +117,11 @@ def test_published_figures_stand_beside_ours_only_for_britain(run, tmp_path):
     write_results(tmp_path, "2013-03-01", "2013-03-03", GRID)
     study = load_study(GRID, [Year(tmp_path, 2013, GRID)], None, 1e9)
     _, cells = score_tables.stage3(study, compare=True).rows[-1]
-    assert [cell.text for cell in cells[1:6]] == ["Published", "0.764", "4.30", "−1.09", "1.05"]
+    assert [cell.text for cell in cells[1:6]] == ["Published, whole year", "0.764", "4.30", "−1.09", "1.05"]
     # The paper's own means over its years guard against a slip in copying.
     assert np.mean(list(published.STAGE_3.values()), 0)[:2] == pytest.approx([0.767, 4.042], abs=1e-3)
     assert np.mean(list(published.STAGE_1.values()), 0)[4:6] == pytest.approx([0.855, 3.243], abs=1e-3)
-    assert "Published" not in [row[1] for row in rows_of(run[1], "stage3")]
+    assert not run[1].find_class("published")
     assert published.is_british(Grid("EPSG:27700", 1000, (0, 0, 400_000, 600_000)))
     assert not published.is_british(GRID)
     assert verdict.summary(study)["title"].startswith("The maps are more accurate than")

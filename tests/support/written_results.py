@@ -8,7 +8,11 @@ from pm25grid.tables.write import write_table
 from pm25grid.validation.scores import join_scores, score_table
 from support.written_cubes import PROVENANCE, write_year
 
-CONFIG = PROVENANCE["config"] | {"years": [], "period": [], "stage3": {"background": True, "trees": 10}}
+CONFIG = PROVENANCE["config"] | {
+    "years": [],
+    "period": [],
+    "stage3": {"background": True, "kriging": True, "trees": 10},
+}
 
 
 def write_results(results, first, last, grid, *, error=1.0, name="A site", config=CONFIG, **provenance):

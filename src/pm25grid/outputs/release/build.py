@@ -154,8 +154,8 @@ def _copy_kept(last: Path, target: Path, sums: dict[str, str]) -> dict[str, str]
     for name, expected in sums.items():
         if not (last / name).is_file() or checksum(shutil.copyfile(last / name, target / name)) != expected:
             raise InputError(
-                f"{last / name} has been deleted or changed since its release, so it cannot keep its checksum. "
-                "Restore it from the archive."
+                f"{last / name} has been deleted or changed since its release, so it cannot keep its "
+                "checksum. Restore it from the archive."
             )
     return sums
 

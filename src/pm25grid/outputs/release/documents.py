@@ -44,9 +44,9 @@ def write_documents(folder: Path, manifest: dict[str, Any], settings: PublishSet
         if (which := [year for year, entry in years.items() if entry[name]])
     ]
     summary = (
-        f"Modelled daily mean PM2.5 in µg/m³ with 95% prediction intervals, on a {latest['spatial_resolution']} "
-        f"grid ({latest['crs']}), for {', '.join(years)}. Made with pm25grid from ground monitors by a yearly "
-        "random forest, and scored by cross-validation."
+        "Modelled daily mean PM2.5 in µg/m³ with 95% prediction intervals, on a "
+        f"{latest['spatial_resolution']} grid ({latest['crs']}), for {', '.join(years)}. Made with pm25grid "
+        "from ground monitors by a yearly random forest, and scored by cross-validation."
     )
     paragraphs = [*filter(None, [settings.description]), summary, *warnings]
     credits = [line for entry in entries for line in entry["acknowledgement"].splitlines() if line != "none"]

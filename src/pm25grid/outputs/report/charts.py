@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from pm25grid.outputs.report.groups import FEWEST_DAYS
 from pm25grid.outputs.report.study import Study
 from pm25grid.outputs.report.style import BLUE, GREY, INK, ORANGE, PALE, PM25, new_figure
-from pm25grid.outputs.variables import ANNUAL_GUIDELINE
+from pm25grid.outputs.variables import ANNUAL_GUIDELINE, DAILY_GUIDELINE
 from pm25grid.validation.scores import score
 
 
@@ -24,11 +24,14 @@ def series(study: Study) -> Figure:
         rows = table[table["site_id"] == site].set_index("date").reindex(pd.DatetimeIndex(study.latest.days))
         band = {"color": BLUE, "alpha": 0.18, "lw": 0, "label": "95% interval"}
         axes.fill_between(rows.index, rows["lower"], rows["upper"], **band)
-        axes.plot(rows["predicted"], color=BLUE, lw=0.8, label="Predicted without this monitor")
+        lone = rows[rows["predicted"].shift().isna() & rows["predicted"].shift(-1).isna()]
+        axes.vlines(lone.index, lone["lower"], lone["upper"], color=BLUE, alpha=0.18, lw=2)
+        axes.plot(rows["predicted"], ".-", ms=1.5, color=BLUE, lw=0.8, label="Predicted while held out")
         axes.plot(rows["observed"], ".", color=INK, ms=2.2 if len(rows) > 100 else 4, label="Measured")
         about, rmse = study.sites.loc[site], np.sqrt(((rows["predicted"] - rows["observed"]) ** 2).mean())
         name = textwrap.fill(about["name"] or site, 50).partition("\n")[0]
-        facts = f"{about['site_type']}, {rows['distance_km'].median():.0f} km from a monitor, RMSE {rmse:.1f} µg/m³"
+        distance = rows["distance_km"].median()
+        facts = f"{about['site_type']}, {distance:.0f} km from a monitor, RMSE {rmse:.1f} µg/m³"
         axes.set(
             title=f"{letter}  {name} ({facts})", ylabel=PM25, ylim=(min(0, rows["observed"].min()), None)
         )
@@ -61,9 +64,8 @@ def scatter(study: Study) -> Figure:
     for axes, title, values in ((left, "Days", table), (right, "Each monitor's mean in each year", means)):
         scores = score(values["observed"].to_numpy(), values["predicted"].to_numpy())
         axes.axline((0, 0), slope=1, color=GREY, lw=0.7, ls="--")
-        axes.set(title=title, xlabel=f"Predicted {PM25}", ylabel=f"Measured {PM25}")
-        text = f"n = {scores['n']:,}\nR² = {scores.get('r2', np.nan):.2f}\nRMSE = {scores['rmse']:.2f} µg/m³"
-        axes.text(0.04, 0.97, text, transform=axes.transAxes, va="top")
+        facts = f"n = {scores['n']:,}, R² = {scores.get('r2', np.nan):.2f}, RMSE = {scores['rmse']:.2f} µg/m³"
+        axes.set(title=f"{title}\n{facts}", xlabel=f"Predicted {PM25}", ylabel=f"Measured {PM25}")
     return figure
 
 
@@ -108,18 +110,24 @@ def errors(groups: pd.DataFrame) -> Figure:
 
 def means(study: Study) -> Figure:
     figure = new_figure(2.6)
-    axes = figure.subplots()
-    axes.plot(study.daily["mean"].asfreq("D"), color="#b3bac2", lw=0.6, label="Each day, mean of cells")
-    spans = np.array([[year.days[0], year.days[-1]] for year in study.years]).T
-    for column, colour, label in (
-        ("mean", BLUE, "Mean of cells"),
-        ("people", ORANGE, "Weighted by population"),
-    ):
-        if study.daily[column].notna().any():
-            levels = [maps.daily[column].mean() for maps in study.maps.values()]
-            axes.hlines(levels, *spans, color=colour, lw=1.8, label=label, zorder=3)
-    axes.axhline(ANNUAL_GUIDELINE, color=INK, lw=0.7, ls=":", label="WHO annual guideline")
-    axes.set(ylabel=PM25, ylim=(0, None))
-    axes.margins(x=0.01)
-    figure.legend(loc="outside lower center", ncols=4, columnspacing=1.2)
+    days, years = figure.subplots(1, 2, width_ratios=[2, 1 if len(study.years) > 3 else 0.5])
+    days.plot(study.daily["mean"].asfreq("D"), color=BLUE, lw=0.8 if len(study.years) < 3 else 0.3)
+    days.axhline(DAILY_GUIDELINE, color=INK, lw=0.7, ls=":", label="WHO guideline for a day, and for a year")
+    days.set(title="Each day", ylabel=PM25, ylim=(0, None))
+    days.margins(x=0.01)
+    levels = study.daily.groupby(study.daily.index.year).mean()
+    years.plot(levels["mean"], "o-", color=BLUE, ms=4, lw=1, label="Mean of cells")
+    if study.people is not None:
+        years.plot(
+            levels["people"], "s-", color=ORANGE, mfc="none", ms=5, lw=1, label="Weighted by population"
+        )
+    years.axhline(ANNUAL_GUIDELINE, color=INK, lw=0.7, ls=":")
+    ticks = study.years[:: 1 + len(study.years) // 4]
+    years.set_xticks(
+        [year.number for year in ticks],
+        [f"{year.number}" + ("" if year.whole else "\n(part)") for year in ticks],
+    )
+    years.set(title="Each year", xlim=(levels.index[0] - 0.5, levels.index[-1] + 0.5))
+    years.set_ylim(0, 1.1 * years.get_ylim()[1])
+    figure.legend(loc="outside lower center", ncols=3)
     return figure

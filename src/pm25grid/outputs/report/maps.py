@@ -4,21 +4,22 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
-from matplotlib.patches import Patch, Rectangle
+from matplotlib.patches import Rectangle
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 from scipy.ndimage import uniform_filter
 
 from pm25grid.grid import Grid
 from pm25grid.outputs.report.study import Study
-from pm25grid.outputs.report.style import BLUE, GREY, INK, ORANGE, PALE, PM25, POLLUTION, WIDTH, new_figure
+from pm25grid.outputs.report.style import BLUE, GREY, ORANGE, PALE, PM25, POLLUTION, WIDTH, new_figure
+from pm25grid.validation.scores import DISTANCE_EDGES
 
 Box = tuple[float, float, float, float]  # xmin, ymin, xmax, ymax
 INSET_METRES = 60_000
-_HALO = [withStroke(linewidth=2, foreground="white")]
+_HALO = [withStroke(linewidth=1.8, foreground="white")]
 
 
 def city_box(study: Study) -> Box:
@@ -41,13 +42,12 @@ def city_box(study: Study) -> Box:
 
 def monitors(study: Study, city: Box) -> Figure:
     grid, sites = study.grid, study.sites
-    figure = new_figure(_height(grid, 2) + 0.9)
     near = grid.padded().flat_index(sites["x"].to_numpy(), sites["y"].to_numpy()) >= 0
     xmin, ymin, xmax, ymax = grid.bounds
     x, y = np.r_[xmin, xmax, sites["x"][near]], np.r_[ymin, ymax, sites["y"][near]]
     margin = 0.02 * np.ptp(x)
     whole = x.min() - margin, y.min() - margin, x.max() + margin, y.max() + margin
-    panels = figure.subplots(1, 2)
+    figure, panels = _side_by_side(whole, city, below=0.75)
     for axes, box, title in zip(panels, (whole, city), ("Monitors", "Inset"), strict=True):
         _draw(axes, grid, np.where(grid.mask, 1.0, np.nan), box, title, cmap=ListedColormap([PALE]))
         for (measured, hotspot), group in sites.groupby(["measured", "hotspot"]):
@@ -69,16 +69,21 @@ def monitors(study: Study, city: Box) -> Figure:
 def reach(study: Study) -> Figure:
     """Where the latest year rests on little."""
     grid, year = study.grid, study.latest
-    figure = new_figure(_height(grid, 2) + 0.6)
-    left, right = figure.subplots(1, 2)
+    figure, (left, right) = _side_by_side(grid.bounds, grid.bounds)
     title = "Distance to the nearest monitor"
-    image = _draw(left, grid, grid.to_raster(year.distance), grid.bounds, title, cmap="cividis_r", vmin=0)
-    figure.colorbar(image, label="km", shrink=0.7).outline.set_visible(False)
+    bands = {"cmap": "cividis_r", "norm": BoundaryNorm(DISTANCE_EDGES[:-1], 256, extend="max")}
+    image = _draw(left, grid, grid.to_raster(year.distance), grid.bounds, title, **bands)
+    _colour_bar(figure, image, left, "km", extend="max", ticks=DISTANCE_EDGES[:-1])
     unlike = grid.to_raster(year.extrapolated.astype(float))
     colours = {"cmap": ListedColormap([PALE, ORANGE]), "vmin": 0, "vmax": 1}
-    _draw(right, grid, unlike, grid.bounds, "Cells unlike any that has a monitor", **colours)
-    keys = [Patch(color=ORANGE, label=f"Extrapolated ({year.extrapolated.mean():.0%} of cells)")]
-    figure.legend(handles=keys, loc="outside lower right")
+    _draw(
+        right,
+        grid,
+        unlike,
+        grid.bounds,
+        f"Extrapolated, in orange: {year.extrapolated.mean():.0%} of cells",
+        **colours,
+    )
     return figure
 
 
@@ -88,9 +93,8 @@ def aod(study: Study) -> Figure | None:
         return None
     with np.load(files[-1]) as example:
         date, observed, filled = (example[name] for name in ("date", "observed", "filled"))
-    grid, limits = study.grid, _limits([filled])
-    figure = new_figure(_height(grid, 2) + 0.4)
-    panels = figure.subplots(1, 2)
+    grid, limits = study.grid, _limits(filled)
+    figure, panels = _side_by_side(grid.bounds, grid.bounds)
     _draw(panels[0], grid, np.where(grid.mask, 1.0, np.nan), grid.bounds, "", cmap=ListedColormap([PALE]))
     titles = f"Seen by satellite on {date}: {np.isfinite(observed[grid.mask]).mean():.0%}", "After filling"
     for axes, raster, title in zip(panels, (observed, filled), titles, strict=True):
@@ -121,37 +125,43 @@ def daily(study: Study, city: Box) -> Figure:
 
 
 def _with_insets(grid: Grid, fields: dict[str, np.ndarray], city: Box, label: str, shared: bool) -> Figure:
-    """Each field above its inset, on one colour scale for all or one for each."""
+    """Each field above its inset. A row shares a colour scale, or each map has its own."""
     count = len(fields)
     if count == 1:
-        figure = new_figure(_height(grid, 2) + 0.4)
-        panels = figure.subplots(1, 2)[:, None]
+        figure, pair = _side_by_side(grid.bounds, city, below=-0.1)
+        panels = pair[:, None]
     else:
-        heights = _height(grid, 3), 0.29 * WIDTH
-        width = WIDTH * (count + 0.4) / 3.4
-        figure = new_figure(sum(heights) + (0.3 if shared else 1.1), width)
+        side = 0.29 * WIDTH
+        heights = side * np.clip(grid.shape[0] / grid.shape[1], 0.3, 2), side
+        figure = new_figure(sum(heights) + (0.5 if shared else 1.8), WIDTH * (count + 0.4) / 3.4)
         panels = figure.subplots(2, count, height_ratios=heights)
-    rasters = [grid.to_raster(values) for values in fields.values()]
-    for title, raster, (whole, inset) in zip(fields, rasters, panels.T, strict=True):
-        scale = {"cmap": POLLUTION} | _limits(rasters if shared else [raster])
-        _draw(whole, grid, raster, grid.bounds, title, **scale)
-        _outline(whole, city)
-        image = _draw(inset, grid, raster, city, "Inset" if count == 1 else "", **scale)
-        if not shared:
-            _colour_bar(figure, image, [whole, inset], label, location="bottom", shrink=0.9, pad=0.02)
-    if shared:
-        _colour_bar(figure, image, panels, label)
+    values = np.array(list(fields.values()))
+    x, y = grid.places.x, grid.places.y
+    in_city = (city[0] < x) & (x < city[2]) & (city[1] < y) & (y < city[3])
+    inset_titles = ["Inset, on its own scale"] + [""] * (count - 1)
+    views = (grid.bounds, values, fields), (city, values[:, in_city], inset_titles)
+    for row, (box, seen, titles) in zip(panels, views, strict=True):
+        for axes, title, field, own in zip(row, titles, values, seen, strict=True):
+            scale = _limits(seen if shared else own)
+            image = _draw(axes, grid, grid.to_raster(field), box, title, cmap=POLLUTION, **scale)
+            if not shared:
+                _colour_bar(figure, image, axes, label, location="bottom", shrink=0.9, pad=0.02)
+        if shared:
+            _colour_bar(figure, image, row, label)
+    for axes in panels[0]:
+        _outline(axes, city)
     return figure
 
 
-def _height(grid: Grid, across: int) -> float:
-    """Of a map, in inches, when so many stand side by side."""
-    rows, columns = grid.shape
-    return float(np.clip(0.87 * WIDTH / across * rows / columns, 1.9, 5.2))
+def _side_by_side(*boxes: Box, below: float = 0.5) -> tuple[Figure, np.ndarray]:
+    """Maps of one height, as large as the page allows, and `below` inches for titles and keys."""
+    widths = np.array([(xmax - xmin) / (ymax - ymin) for xmin, ymin, xmax, ymax in boxes]).clip(0.4, 3)
+    figure = new_figure(min(0.86 * WIDTH / widths.sum(), 4.8) + below)
+    return figure, figure.subplots(1, len(boxes), width_ratios=widths)
 
 
-def _limits(rasters: list[np.ndarray]) -> dict[str, Any]:
-    low, high = np.nanquantile(rasters, [0.002, 0.9995])
+def _limits(values: np.ndarray) -> dict[str, Any]:
+    low, high = np.nanquantile(values, [0.002, 0.9995])
     return {"vmin": low, "vmax": max(high, low * 1.02 + 0.01)}
 
 
@@ -172,7 +182,7 @@ def _draw(axes: Axes, grid: Grid, raster: np.ndarray, box: Box, title: str, **co
 
 def _outline(axes: Axes, box: Box) -> None:
     size = box[2] - box[0], box[3] - box[1]
-    axes.add_patch(Rectangle(box[:2], *size, fill=False, ec=INK, lw=0.7, zorder=3, path_effects=_HALO))
+    axes.add_patch(Rectangle(box[:2], *size, fill=False, ec="black", lw=0.8, zorder=3, path_effects=_HALO))
 
 
 def _colour_bar(figure: Figure, image: AxesImage, panels: Any, label: str, **placing: Any) -> None:
@@ -180,6 +190,6 @@ def _colour_bar(figure: Figure, image: AxesImage, panels: Any, label: str, **pla
         "shrink": 0.7,
         "aspect": 24,
         "extend": "both",
-        "ticks": MaxNLocator(5, steps=[1, 2, 5]),
+        "ticks": MaxNLocator(5, steps=[1, 2, 5, 10], min_n_ticks=3),
     } | placing
     figure.colorbar(image, ax=panels, label=label, **options).outline.set_visible(False)

@@ -148,5 +148,6 @@ def _as_in_paper(
         for position, (name, values) in enumerate(scored):
             table.add("" if position else year.label, name, *values, look="" if position else "first")
         if scored and year.number in theirs:
-            table.add("", "Published", *theirs[year.number], look="published")
+            name = "Published" if year.whole else "Published, whole year"
+            table.add("", name, *theirs[year.number], look="published")
     return table

@@ -41,7 +41,9 @@ class Year:
             self.on_grid = all(np.array_equal(*pair) for pair in pairs)
         self.config: dict[str, Any] = json.loads(self.attributes["pm25grid_config"])
         self.scheme: str = self.config["validation"]["schemes"][0]
-        self.label = describe_span(self.days[0], self.days[-1] + 1)
+        span = describe_span(self.days[0], self.days[-1] + 1)
+        self.whole = span == str(number)
+        self.label = f"{self.days[0].item():%B %Y}" if span == f"{self.days[0].item():%Y-%m}" else span
         self._tables: dict[str, pd.DataFrame] = {}
 
     def flagged(self, name: str) -> bool:
@@ -91,7 +93,7 @@ class Year:
         daily = pd.DataFrame(
             np.concatenate(statistics), pd.DatetimeIndex(self.days), ["mean", "spread", "people"]
         )
-        return Maps(mean, daily, encode(steps), float(np.quantile(steps, 0.99) * coarsening.step))
+        return Maps(mean, daily, encode(steps), float(np.quantile(steps, 0.998) * coarsening.step))
 
 
 @dataclass(frozen=True, eq=False)

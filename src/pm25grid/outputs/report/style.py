@@ -17,7 +17,7 @@ WIDTH = 7.1  # inches: two columns of a journal
 DPI = 200
 INK, GREY, PALE, BLUE, ORANGE = "#1d2733", "#77818c", "#e4e7ea", "#0b62a4", "#d55e00"
 # Perceptually even. The palest end is cut so that clean air differs from the page.
-POLLUTION = ListedColormap(mpl.colormaps["magma_r"](np.linspace(0.02, 0.95, 256)))
+POLLUTION = ListedColormap(mpl.colormaps["magma_r"](np.linspace(0.02, 0.92, 256)))
 
 STYLE: dict[Any, Any] = {
     "font.size": 8,
@@ -47,12 +47,15 @@ def new_figure(height: float, width: float = WIDTH) -> Figure:
 def save_figure(figure: Figure, stem: Path, generated: bool) -> Path:
     """Write a PDF and a PNG, and return the PNG's path."""
     if generated:
-        figure.suptitle("Generated data", x=0.995, ha="right", color=GREY, size=7)
+        figure.suptitle("Generated data", color=GREY, size=7)
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     figure.set_layout_engine(None)  # laying out costs more than drawing, and is the same for the PDF
+    used = figure.get_tightbbox().padded(0.04)
+    left, bottom, right, top = np.clip(used.extents * DPI, 0, np.tile(figure.bbox.size, 2))
+    image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
     with writing(stem.with_suffix(".png")) as partial:
-        Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").save(partial, dpi=(DPI, DPI))
+        image.crop((left, image.height - top, right, image.height - bottom)).save(partial, dpi=(DPI, DPI))
     with writing(stem.with_suffix(".pdf")) as partial:
-        figure.savefig(partial, dpi=300, metadata={"CreationDate": None})
+        figure.savefig(partial, dpi=300, bbox_inches=used, metadata={"CreationDate": None})
     return stem.with_suffix(".png")

@@ -15,7 +15,7 @@ TIE = 0.02  # RMSEs this close are called level
 HELD_OUT = {
     "monitor": "monitors that the model did not see",
     "blocks": "monitors in regions that the model did not see",
-    "buffered": "monitors that the model saw neither themselves nor their neighbours",
+    "buffered": "monitors held out together with their neighbours",
     "time": "held-out spells of monitors that the model saw on other days",
     "random": "held-out days of monitors that the model saw on other days",
 }
@@ -31,16 +31,16 @@ def against_idw(year: Year) -> tuple[str, str]:
 
 def summary(study: Study) -> dict[str, Any]:
     ranks = [against_idw(year)[0] for year in study.years]
-    words = {"better": "more accurate than", "level": "about as accurate as", "worse": "less accurate than"}
+    words = {"better": "more accurate", "level": "about as accurate", "worse": "less accurate"}
     parts = [
-        text if ranks.count(rank) == len(ranks) else f"{text} it in {ranks.count(rank)} of {len(ranks)} years"
+        text if ranks.count(rank) == len(ranks) else f"{text} in {ranks.count(rank)} of {len(ranks)} years"
         for rank, text in words.items()
         if rank in ranks
     ]
     baseline = "simple interpolation between monitors"
     if len(parts) == 1:
         every = " in every year" if len(ranks) > 1 else ""
-        title = f"The maps are {parts[0]} {baseline}{every}."
+        title = f"The maps are {parts[0]} {'as' if 'level' in ranks else 'than'} {baseline}{every}."
     else:
         title = f"Beside {baseline}, the maps are {' and '.join(parts)}."
     table = study.predictions
@@ -104,8 +104,8 @@ def _of_places(study: Study) -> Iterator[tuple[str, str]]:
     if (far := year.distance > tested).any():
         yield (
             "Far from monitors.",
-            f"{share(far)} lie over {tested:.1f} km from one. Only a twentieth of the test was that far out, "
-            "so errors there may be larger than these.",
+            f"{share(far)} lie over {tested:.1f} km from one. Only a twentieth of the test was that far "
+            "out, so errors there may be larger than these.",
         )
     if year.extrapolated.any():
         yield "In unfamiliar land.", f"{share(year.extrapolated)} are unlike any cell that has a monitor."
@@ -113,8 +113,8 @@ def _of_places(study: Study) -> Iterator[tuple[str, str]]:
         text = "A cell's value stands for its background air."
         if np.isfinite(bias := year.score(method="cell", subset="hotspot")["bias"]):
             text += (
-                f" Roadside and industrial monitors read {abs(bias):.1f} µg/m³ {'more' if bias < 0 else 'less'} than "
-                "their cells; the scores here include the model's allowance for that, and the maps do not."
+                f" Roadside and industrial monitors differ from their cells by {-bias:+.1f} µg/m³ on average. "
+                "The scores here include the model's allowance for such sites, and the maps do not."
             )
         yield "At the kerb.", text
     high = study.predictions[study.predictions["observed"] > 25]
@@ -137,29 +137,31 @@ def _of_groups(groups: pd.DataFrame) -> Iterator[tuple[str, str]]:
 def _of_years(study: Study) -> Iterator[tuple[str, str]]:
     found: dict[tuple[str, str], list[int]] = defaultdict(list)
     for year in study.years:
-        score, sites = year.score(), year.score(component="spatial")
-        tests = {
-            ("With few monitors.", "fewer than 20 were held out, so the scores are rough"): sites["n"] < 20,
-            (
-                "For contrasts between places.",
-                "the model explains under half of the differences between monitors' means",
-            ): sites["r2"] < 0.5,
-            ("For the overall level.", "the bias is over 5%"): abs(score["bias"])
-            > 0.05 * score["mean_observed"],
-            ("For intervals.", "they held under 93% of measurements"): score["coverage"] < 0.93,
-            ("Where PM₂.₅ is imputed.", "most monitor-days were estimated from PM₁₀"): year.imputed_share
-            > 0.5,
-            ("As annual means.", "only part of the year was built"): not year.label.isdigit(),
-            (
-                "As a test of new places.",
-                "the held-out values came from monitors that the model knew",
-            ): year.scheme in ("time", "random"),
-        }
-        for caution in [caution for caution, applies in tests.items() if applies]:
-            found[caution].append(year.number)
+        for weakness in _weaknesses(year):
+            found[weakness].append(year.number)
     if differing := differing_settings(study):
         found["For trends.", f"the settings differ from those of {study.latest.number}"] = list(differing)
     yield from ((lead, f"In {_listed(numbers)} {text}.") for (lead, text), numbers in found.items())
+
+
+def _weaknesses(year: Year) -> Iterator[tuple[str, str]]:
+    score, sites = year.score(), year.score(component="spatial")
+    if sites["slope"] <= 0 or sites["r2"] < 0.1:
+        yield "For long-term contrasts.", "the model could not tell which monitors had the higher means"
+    elif sites["r2"] < 0.5:
+        yield "For long-term contrasts.", "the model explained under half the variance of monitors' means"
+    if sites["n"] < 20:
+        yield "With few monitors.", "fewer than 20 were held out, so the scores are rough"
+    if abs(score["bias"]) > 0.05 * score["mean_observed"]:
+        yield "For the overall level.", "the bias is over 5%"
+    if score["coverage"] < 0.93:
+        yield "For intervals.", "they held under 93% of measurements"
+    if year.imputed_share > 0.5:
+        yield "Where PM₂.₅ is imputed.", "most monitor-days were estimated from PM₁₀"
+    if not year.whole:
+        yield "As annual means.", "only part of the year was built"
+    if year.scheme in ("time", "random"):
+        yield "As a test of new places.", "the held-out values came from monitors that the model knew"
 
 
 def _percent(share: float) -> str:
