@@ -20,6 +20,21 @@ def real_data():
     return folder.resolve()
 
 
+@pytest.fixture(scope="session")
+def small_demo(tmp_path_factory):
+    """All four stages on six generated weeks around New Year. Never changed: tests work on copies."""
+    from support.project import FEW_TREES, Project
+
+    from pm25grid.synthetic.demo import demo_world, write_demo
+
+    project = Project(tmp_path_factory.mktemp("small_demo"))
+    world = demo_world(("2019-12-10", "2020-01-20"))
+    write_demo(project.folder, world, ["satellite", "cams", "emep", "population"], ["aurn"])
+    project.change(**FEW_TREES, stage2={"trees": 6}, compute={"chunk_days": 16})
+    project.run()
+    return project
+
+
 @pytest.fixture(autouse=True)
 def loopback_only(monkeypatch):
     look_up = socket.getaddrinfo

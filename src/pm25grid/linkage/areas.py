@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 def link_areas(
     table: str | Path, cubes: Paths, output: str | Path | None = None, **options: object
 ) -> pd.DataFrame | None:
-    """PM2.5 over each polygon of a file. With `output` the rows stream to that file, and nothing is returned."""
+    """PM2.5 over each polygon of a file. With `output` the rows stream there, and none is returned."""
     # Linking points should not wait for the libraries that read shapes.
     from pm25grid.linkage.area_weights import by_area, by_people, read_shapes
 

@@ -24,7 +24,7 @@ PREGNANCY = {"trimester1": (0, 97), "trimester2": (98, 195), "trimester3": (196,
 def link_histories(
     table: Table, cubes: Paths, output: str | Path | None = None, **options: object
 ) -> pd.DataFrame | None:
-    """PM2.5 wherever each person lived. With `output` the rows stream to that file, and nothing is returned."""
+    """PM2.5 wherever each person lived. With `output` the rows stream there, and none is returned."""
     chosen = HistoryOptions.of(options)
     check_output(output, chosen, table)
     series = Cubes(cubes, chosen.variable, chosen.cube_crs)

@@ -20,7 +20,7 @@ from pm25grid.tables.faults import refuse
 def link_points(
     table: Table, cubes: Paths, output: str | Path | None = None, **options: object
 ) -> pd.DataFrame | None:
-    """PM2.5 at each row's location. With `output` the rows stream to that file, and nothing is returned."""
+    """PM2.5 at each row's location. With `output` the rows stream there, and none is returned."""
     chosen = PointOptions.of(options)
     check_output(output, chosen, table)
     series = Cubes(cubes, chosen.variable, chosen.cube_crs)

@@ -14,8 +14,8 @@ from pm25grid.workflow.code import code_hash
 from pm25grid.workflow.layout import STATE
 
 # Settings that say where data lies. The data's fingerprint stands in for them, so moving it reruns nothing.
-LOCATION_KEYS = ("files", "sites", "observations", "metadata")
-# Past this many bytes in a year, files are told apart by size and time, as reading them would delay the start.
+LOCATION_KEYS = ("files", "sites", "observations", "metadata", "counts")
+# Past this many bytes in a year, files are told apart by size and time: reading them would delay the start.
 CHECKSUM_BYTES = 500_000_000
 
 

@@ -124,4 +124,4 @@ def _stated_error(log: Path) -> str:
 def _unstated_error() -> str:
     if shutil.disk_usage(".").free < 10_000_000:
         return "The disk is full. Free some space and run the same command again."
-    return "It was stopped from outside, most likely for lack of memory or time. Run the same command again."
+    return "It ended without a message, as when it is killed for lack of memory or time. Run it again."

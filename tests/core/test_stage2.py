@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+
+from pm25grid.config.aod import AodSettings
+from pm25grid.config.compute import ComputeSettings
+from pm25grid.days import days_between
+from pm25grid.errors import InputError
+from pm25grid.geometry import Lattice
+from pm25grid.grid import LONLAT, Grid
+from pm25grid.layers import Layer, SatelliteAod, load_arrays, save_layers
+from pm25grid.predictors.features import Sampler
+from pm25grid.stages.chunks import compute_chunk
+from pm25grid.stages.fill_aod import FillBlock
+from pm25grid.stages.fit_aod import fit_aod, refine
+
+# More cells and days than one block holds.
+GRID = Grid("EPSG:27700", 1000, (400_000, 200_000, 500_000, 290_000))
+DAYS = days_between("2020-01-01", "2020-03-10")
+LEARNING = {"learner": "forest", "seed": 0, "threads": 1}
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory):
+    """The satellite reads twice CAMS plus a northward rise, in one band of rows a day."""
+    folder, rng = tmp_path_factory.mktemp("aod"), np.random.default_rng(0)
+    lattice = Lattice(LONLAT, np.arange(-3, 1, 0.75), np.arange(51, 54, 0.75))
+    values = (rng.uniform(0.05, 0.4, (len(DAYS), 1)) + rng.uniform(0, 0.1, (len(DAYS), 24))).astype("f4")
+    cams = [Layer(f"cams_{band}nm_12h", values, lattice, "1", DAYS, role="model_aod") for band in (469, 550)]
+    truth = 2 * Sampler(GRID.places, DAYS, 1000).column(cams[0]).expand() + (GRID.places.y - 2e5) / 1e6
+    seen = np.abs(GRID.places.y - rng.uniform(2e5, 2.9e5, (len(DAYS), 1))) < 9000
+    day, cell = np.nonzero(seen)
+    observed = np.stack([truth[seen], 0.7 * truth[seen]]).astype("f4")
+    satellite = SatelliteAod(day.astype("i2"), cell.astype("i4"), observed)
+    for name in ("satellite", "fitted"):
+        (folder / name).mkdir()
+    satellite.save(folder / "satellite")
+    GRID.save(folder / "grid.npz")
+    refined = refine(cams, GRID, DAYS, 10)
+    save_layers(refined, folder / "fitted")
+    scores = fit_aod(
+        satellite, refined, GRID, DAYS, AodSettings(trees=8, max_rows=9000), folder / "fitted", **LEARNING
+    )
+    return FillBlock(folder / "grid.npz", folder / "fitted", folder / "satellite", ""), truth, seen, scores
+
+
+def fill(task, days, folder, threads):
+    folder.mkdir()
+    compute_chunk(task, days, len(GRID.cells), folder, ComputeSettings(), threads)
+    return load_arrays(folder)
+
+
+def test_observed_values_are_kept_and_gaps_follow_the_truth(world, tmp_path):
+    task, truth, seen, _ = world
+    filled = fill(task, slice(0, len(DAYS)), tmp_path / "all", 2)
+    np.testing.assert_array_equal(filled["observed"], seen)
+    np.testing.assert_array_equal(filled["aod_047"][seen], truth[seen].astype("f4"))
+    for name, scale in (("aod_047", 1), ("aod_055", 0.7)):
+        assert np.std((filled[name] - scale * truth)[~seen]) < 0.2 * scale * truth.std()
+    part = fill(task, slice(16, 32), tmp_path / "part", 1)
+    np.testing.assert_array_equal(part["aod_055"], filled["aod_055"][16:32])
+
+
+def test_held_out_days_are_harder_than_out_of_bag_and_beat_plain_cams(world):
+    rmse = world[3].query("subset == 'aod_047'").set_index(["method", "scheme"])["rmse"]
+    assert rmse["model", "out_of_bag"] < rmse["model", "days"] < rmse["cams", "days"]
+    assert rmse["model", "out_of_bag"] < rmse["model", "gaps"] < rmse["cams", "gaps"]
+
+
+def test_too_little_satellite_data_is_an_error(tmp_path):
+    nothing = SatelliteAod(np.zeros(3, "i2"), np.arange(3, dtype="i4"), np.ones((2, 3), "f4"))
+    with pytest.raises(InputError, match="saw only 3 cell-days"):
+        fit_aod(nothing, [], GRID, DAYS, AodSettings(), tmp_path, **LEARNING)
