@@ -84,7 +84,7 @@ class Estimate:
         }
         self.job = Job(self.plan.recipe("fit", {"year": year}), {}, inputs, self.work, threads, "")
         self.training = training_data(self.job)
-        self.sklearn = self.job.learning | {"learner": "sklearn"}
+        self.sklearn: dict[str, Any] = self.job.learning | {"learner": "sklearn"}
 
     def stage1(self) -> float:
         return scaled(

@@ -57,7 +57,7 @@ def windows_over(grid: Grid, margin: int = 2) -> list[Window]:
         here = 100 * h + v == tile
         top, left = (max(int(axis[here].min()) - margin, 0) for axis in (row, column))
         bottom, right = (min(int(axis[here].max()) + margin + 1, TILE_PIXELS) for axis in (row, column))
-        windows.append(Window(*divmod(tile, 100), top, left, bottom - top, right - left))
+        windows.append(Window(tile // 100, tile % 100, top, left, bottom - top, right - left))
     return windows
 
 

@@ -30,13 +30,13 @@ def daily_layers(world: "World", days: np.ndarray) -> list[Layer]:
 
     def layer(name: str, field: Callable, units: str, step: float, role: Role = "other") -> Layer:
         lattice = lattice_over(world.grid, crs, step)
-        return Layer(
-            name, world.sample(field, *lattice.centres(crs).T, days), lattice, units, days, role=role
-        )
+        x, y = lattice.centres(crs).T
+        return Layer(name, world.sample(field, x, y, days), lattice, units, days, role=role)
 
     months = np.unique(days.astype("datetime64[M]"))
     cells = Lattice.of(world.grid.padded())
-    ndvi = world.landscape.ndvi(*cells.centres(crs).T, months.astype(int)[:, None]).astype(np.float32)
+    x, y = cells.centres(crs).T
+    ndvi = world.landscape.ndvi(x, y, months.astype(int)[:, None]).astype(np.float32)
     return [
         layer("transport", world.air.modelled_pm25, "ug m-3", 5e3, "transport_model"),
         layer("temperature", lambda *at: weather.temperature(*at) - 273.15, "degC", 9e3),

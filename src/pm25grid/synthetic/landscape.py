@@ -94,7 +94,8 @@ class Landscape:
             (tract + patch > 1.5, COVER["forest"]),
             (height > 110, COVER["pasture"]),
         ]
-        return np.select(*zip(*rules, strict=True), COVER["crops"]).astype(np.uint8)
+        conditions, codes = zip(*rules, strict=True)
+        return np.select(conditions, codes, COVER["crops"]).astype(np.uint8)
 
     def sealed(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Imperviousness, per cent."""

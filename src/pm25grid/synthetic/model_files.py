@@ -32,7 +32,7 @@ def ecmwf_fields(world: World) -> dict[str, tuple[Callable, str]]:
     weather, air = world.weather, world.air
 
     def aod(nanometres: int) -> Callable:
-        return lambda *at: air.modelled_aod(*at) * air.spectrum(*at, nanometres)
+        return lambda x, y, t: air.modelled_aod(x, y, t) * air.spectrum(x, y, t, nanometres)
 
     return {
         "msl": (weather.pressure, "Pa"),
@@ -95,7 +95,8 @@ def write_emep4uk(path: Path, world: World, days: np.ndarray) -> None:
         "j": (lattice.y / 1000, {"units": "km", "standard_name": "projection_y_coordinate"}),
         "i": (lattice.x / 1000, {"units": "km", "standard_name": "projection_x_coordinate"}),
     }
-    values = world.sample(world.air.modelled_pm25, *lattice.centres(world.grid.crs).T, days)
+    x, y = lattice.centres(world.grid.crs).T
+    values = world.sample(world.air.modelled_pm25, x, y, days)
     with _create(path, axes) as file:
         file.projection = "Stereographic"
         file.createVariable("Polar_Stereographic", "i4").setncatts(

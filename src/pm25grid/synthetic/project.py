@@ -43,24 +43,24 @@ predictors:
 output:
   generated: true   # labels the cubes and the report
 """
-# A predictor's name in the config -> its source, and its files in data/.
+# A predictor's name in the config -> its source, its files in data/, and a comment.
 SOURCES = {
-    "satellite": ("maiac", "maiac/*.hdf"),
-    "cams": ("cams_aod", "cams/*.nc"),
-    "emep": ("emep4uk", "emep4uk/*.nc"),
-    "weather": ("era5", "era5/*.nc"),
-    "ndvi": ("ndvi", "ndvi/*.hdf"),
-    "elevation": ("elevation", "elevation.tif"),
-    "land_cover": ("land_cover", "corine.tif"),
-    "imperviousness": ("imperviousness", "imperviousness.tif"),
-    "night_lights": ("night_lights", "night_lights.tif"),
-    "population": ("population", "census.gpkg"),
-    "roads": ("roads", "roads.gpkg"),
-    "airports": ("airports", "airports.csv"),
-    "shore": ("shore", "land.gpkg"),
-    "era5": ("era5", "era5_twice_daily/*.nc"),
-    "era5_land": ("era5_land", "era5_land/*.nc"),
-    "uerra": ("uerra", "uerra/*.nc"),
+    "satellite": ("maiac", "maiac/*.hdf", "observed AOD, mostly hidden by cloud"),
+    "cams": ("cams_aod", "cams/*.nc", "modelled AOD, which fills those gaps"),
+    "emep": ("emep4uk", "emep4uk/*.nc", "modelled PM2.5"),
+    "weather": ("era5", "era5/*.nc", "hourly, at 0.25 degrees"),
+    "ndvi": ("ndvi", "ndvi/*.hdf", "monthly vegetation"),
+    "elevation": ("elevation", "elevation.tif", "mean height"),
+    "land_cover": ("land_cover", "corine.tif", "shares of nine groups"),
+    "imperviousness": ("imperviousness", "imperviousness.tif", "sealed ground"),
+    "night_lights": ("night_lights", "night_lights.tif", "radiance"),
+    "population": ("population", "census.gpkg", "shared out by area"),
+    "roads": ("roads", "roads.gpkg", "length and inverse distance, of three kinds"),
+    "airports": ("airports", "airports.csv", "inverse distance"),
+    "shore": ("shore", "land.gpkg", "inverse distance"),
+    "era5": ("era5", "era5_twice_daily/*.nc", "pressure and the boundary layer"),
+    "era5_land": ("era5_land", "era5_land/*.nc", "temperature and precipitation"),
+    "uerra": ("uerra", "uerra/*.nc", "humidity and wind"),
 }
 # Two ways to the paper's 42 predictors: all weather from ERA5, or from the three reanalyses that it used.
 ONE_REANALYSIS = tuple(name for name in SOURCES if name not in ("era5", "era5_land", "uerra"))
@@ -101,7 +101,7 @@ def _config(world: World, predictors: Collection[str], networks: Sequence[str]) 
             for name in networks
         ),
         predictors="\n".join(
-            f'  {name}: {{source: {SOURCES[name][0]}, files: "data/{SOURCES[name][1]}"}}'
+            '  {}: {{source: {}, files: "data/{}"}}   # {}'.format(name, *SOURCES[name])
             for name in predictors
         ),
     )
@@ -113,7 +113,7 @@ def _writers(world: World, pixel: float) -> dict[str, Callable[[Path], object]]:
     aods = [f"aod{nanometres}" for nanometres in model_files.WAVELENGTHS]
     weather = ["t2m", "d2m", "msl", "tp", "u10", "v10", "blh"]
 
-    def yearly(write: Callable[[Path, np.ndarray], None], name: str) -> Callable[[Path], object]:
+    def yearly(write: Callable[[Path, np.ndarray], object], name: str) -> Callable[[Path], object]:
         return lambda folder: [write(folder / name.format(year), world.days_in(year)) for year in world.years]
 
     def at(days: np.ndarray, hours: Sequence[int]) -> np.ndarray:

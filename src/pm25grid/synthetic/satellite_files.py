@@ -26,10 +26,7 @@ class Scene:
 
     def write_maiac(self, folder: Path, days: np.ndarray) -> list[Path]:
         cloudiness = self.world.sample(self.world.air.cloudiness, self.x, self.y, days)
-        return [
-            granules.write_maiac(folder, day, self.window, *self._orbits(day, cloud))
-            for day, cloud in zip(days, cloudiness, strict=True)
-        ]
+        return [self._granule(folder, day, cloud) for day, cloud in zip(days, cloudiness, strict=True)]
 
     def write_ndvi(self, folder: Path, days: np.ndarray) -> list[Path]:
         paths = []
@@ -39,8 +36,8 @@ class Scene:
             paths.append(granules.write_ndvi(folder, month, self.window, ndvi))
         return paths
 
-    def _orbits(self, day: np.datetime64, cloudiness: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Both AODs, the uncertainty and the quality flags of one to three overpasses."""
+    def _granule(self, folder: Path, day: np.datetime64, cloudiness: np.ndarray) -> Path:
+        """One to three overpasses."""
         air, window = self.world.air, self.window
         random = generator(self.world.seed, "orbits", str(day), window.h, window.v)
         shape = (int(random.choice([1, 2, 2, 3])), window.rows * window.columns)
@@ -61,4 +58,7 @@ class Scene:
                 retrieved = depth < CLOUD_EDGE
                 layers[:, orbit, self.pixels[seen[retrieved]]] = values[:, retrieved]
                 quality[orbit, self.pixels[seen[retrieved]]] = flags[retrieved]
-        return tuple(each.reshape(-1, window.rows, window.columns) for each in (*layers, quality))
+        aod047, aod055, uncertainty, qa = (
+            each.reshape(-1, window.rows, window.columns) for each in (*layers, quality)
+        )
+        return granules.write_maiac(folder, day, window, aod047, aod055, uncertainty, qa)

@@ -62,7 +62,8 @@ class World:
 
     def truth(self, places: Places, days: np.ndarray) -> np.ndarray:
         """Background PM2.5 in µg/m³, as (days, places). Hotspot monitors read more than this."""
-        return self.sample(self.air.pm25, *places.within(self.grid.crs), days)
+        x, y = places.within(self.grid.crs)
+        return self.sample(self.air.pm25, x, y, days)
 
     def monitors(self, year: int) -> Monitors:
         """The year's daily means at the sites that are open, as after cleaning."""
@@ -70,7 +71,7 @@ class World:
         random = generator(self.seed, "readings", year)
         readings = measure(self.air, self.sites, self.clock(whole_year) + 0.5, random)
         pm25, pm10 = (values[np.isin(whole_year, days)] for values in readings)
-        sites = self.sites.loc[:, :"station"]  # type: ignore[misc]
+        sites = self.sites.loc[:, :"station"]
         everywhere = Monitors(self.grid.crs, sites, days, pm25, pm10, np.zeros(pm25.shape, bool))
         reporting = ~np.isnan(np.fmax(pm25, pm10)).all(0)
         return everywhere.select(np.flatnonzero(reporting & (self.sites["opened"] <= year)))
