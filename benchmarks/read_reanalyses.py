@@ -3,7 +3,7 @@
     python benchmarks/read_reanalyses.py [SOURCE ...]
 
 The files are generated at the products' real size and compression. "Bare" opens each file with netCDF4
-and reads the raw values of the variables, times, rows and columns needed, and does nothing else.
+and reads the raw values of its axes and of the variables, rows and columns needed, and does nothing else.
 """
 
 import sys
@@ -104,7 +104,8 @@ def generate(path: Path, case: Case) -> None:
             dataset.createVariable(name, "f8", (name,))[:] = values
         dataset["time"].units = f"hours since {DAYS[0]}"
         if case.projection == LAMBERT:
-            places = Proj(LAMBERT)(*np.meshgrid(case.x, case.y), inverse=True)
+            x, y = np.meshgrid(case.x, case.y)
+            places = Proj(LAMBERT)(x, y, inverse=True)
             for name, values in zip(("longitude", "latitude"), places, strict=True):
                 dataset.createVariable(name, "f8", plane)[:] = values
         for name in case.variables:
@@ -112,7 +113,13 @@ def generate(path: Path, case: Case) -> None:
             # The EMEP model marks gaps with the library's default, ECMWF with NaN.
             fill = netCDF4.default_fillvals["f4"] if name.startswith("SURF") else np.nan
             variable = dataset.createVariable(
-                name, "f4", ("time", *plane), "zlib", 1, chunksizes=(case.chunk, *shape[1:]), fill_value=fill
+                name,
+                "f4",
+                ("time", *plane),
+                "zlib",
+                complevel=1,
+                chunksizes=(case.chunk, *shape[1:]),
+                fill_value=fill,
             )
             variable.units = units
             # Like fields unpacked from 16-bit GRIB, these have a few thousand levels.
@@ -131,8 +138,8 @@ def needed_window(case: Case, margin: float) -> tuple[slice, slice]:
 def decompress(path: Path, case: Case, window: tuple[slice, slice]) -> None:
     with netCDF4.Dataset(path) as dataset:
         dataset.set_auto_maskandscale(False)
-        for name in case.variables:
-            dataset[name][:, *window]
+        for name, variable in dataset.variables.items():
+            variable[(slice(None), *window) if name in case.variables else ...]
 
 
 def seconds(work: Callable[[], object]) -> float:

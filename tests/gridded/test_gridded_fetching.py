@@ -4,6 +4,7 @@ import logging
 import subprocess
 import sys
 import threading
+from datetime import timedelta
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,7 @@ from support.reanalyses import HOUR, answer, around, field, stamps_of, value_at,
 
 from pm25grid.config.downloads import DownloadSettings
 from pm25grid.days import days_between
+from pm25grid.downloads import copernicus
 from pm25grid.downloads.cache import Cache, record_of
 from pm25grid.errors import DownloadError, InputError
 from pm25grid.grid import LONLAT, Grid
@@ -145,6 +147,21 @@ def test_the_cache_answers_without_store_or_key_and_refresh_asks_again(store, fe
         assert fetch(variables=["temperature"], max_gap=50)[1] == files and len(store.calls) == calls
     fetch(cache=Cache(cache.settings, refresh=True))
     assert len(store.requests) == 2
+
+
+def test_old_provisional_data_is_renewed_and_final_data_is_not(store, fetch, monkeypatch):
+    store.answer = partial(answer, final_until="2016-03-01")
+    fetch(days=LEAP)
+    fetch(days=LEAP)
+    assert len(store.requests) == 2
+    monkeypatch.setattr(copernicus, "PROVISIONAL_LIFE", timedelta(0))
+    store.answer = answer
+    store.script("submit", LICENCE)
+    for provisional in (True, False, False):
+        source, files, layers = fetch(days=LEAP)
+        assert source.provisional(files) == provisional
+        assert_true_temperature(layers, LEAP)
+    assert [request["month"] for _, request in store.requests[2:]] == [["03"]]
 
 
 def test_a_request_that_is_too_large_is_split_once_for_all(store, fetch):

@@ -9,6 +9,8 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 from urllib.parse import urlencode, urlsplit
@@ -19,10 +21,10 @@ from ecmwf.datastores.processing import LinkError, ProcessingFailedError
 from filelock import FileLock, Timeout
 
 from pm25grid.downloads.addresses import without_credentials
-from pm25grid.downloads.cache import Cache
+from pm25grid.downloads.cache import Cache, record_of
 from pm25grid.downloads.checks import readable
 from pm25grid.downloads.http import NotFoundError, PassingError, is_passing, pause
-from pm25grid.downloads.reduced import get_reduced
+from pm25grid.downloads.reduced import NETCDF_LOCK, get_reduced
 from pm25grid.errors import DownloadError, InputError
 from pm25grid.files import digest, read_json, write_json
 
@@ -32,6 +34,7 @@ T = TypeVar("T")
 FOLDER = "copernicus"
 AT_ONCE = 2  # requests at a store, over all runs that share the cache
 LONGEST_POLL = 30.0  # seconds
+PROVISIONAL_LIFE = timedelta(days=7)  # after which the store is asked for final data
 KEY_HELP = (
     "Copy your personal access token from https://cds.climate.copernicus.eu/profile into ~/.cdsapirc as "
     "`key: TOKEN`, or into the environment variable CDSAPI_KEY."
@@ -51,6 +54,7 @@ class Order(Protocol):
     def name(self) -> str: ...
     def halves(self) -> Sequence["Order"]: ...
     def keep(self, reply: Path, target: Path) -> None: ...
+    def provisional(self, kept: Path) -> bool: ...
 
 
 class TooLargeError(DownloadError):
@@ -82,8 +86,16 @@ def _login() -> tuple[str, bool]:
     return key, verify
 
 
+def _is_outdated(order: Order, kept: Path) -> bool:
+    record = record_of(kept)
+    if record is None or datetime.now(UTC) - datetime.fromisoformat(record["time"]) < PROVISIONAL_LIFE:
+        return False
+    with NETCDF_LOCK:
+        return order.provisional(kept)
+
+
 class Store:
-    """One store. It is not contacted, and no key is needed, for what the cache already holds."""
+    """One store. It is not contacted, and no key is needed, for final data that the cache holds."""
 
     def __init__(self, url: str, cache: Cache, queue_seconds: float) -> None:
         self.url, self.cache, self.queue_seconds = url.rstrip("/"), cache, queue_seconds
@@ -110,9 +122,15 @@ class Store:
         # An empty file remembers a split, so that a later run finds the parts without asking again.
         split = f"{name}.split"
         address = f"{self._site}/datasets/{order.dataset}#{urlencode(order.request, True, safe=':/')}"
+        if self.cache.has(name) and _is_outdated(order, self.cache.path(name)):
+            try:
+                renewing = Cache(self.cache.settings, refresh=True)
+                renewing.store(name, partial(self._produce, order, renewing), address=address)
+            except InputError as error:
+                log.warning("Keeping the provisional %s. %s", order.stem, error)
         if self.cache.has(name) or not self.cache.has(split):
             try:
-                return [self.cache.store(name, lambda target: self._produce(order, target), address=address)]
+                return [self.cache.store(name, partial(self._produce, order, self.cache), address=address)]
             except TooLargeError:
                 if not order.halves():
                     raise
@@ -123,13 +141,13 @@ class Store:
                 raise
         return [path for half in order.halves() for path in self._files(half)]
 
-    def _produce(self, order: Order, target: Path) -> None:
+    def _produce(self, order: Order, cache: Cache, target: Path) -> None:
         original = f"{FOLDER}/{order.stem}.original"
         with self._slot():
             # A result that has expired is asked for once more.
             for _ in range(2):
                 with suppress(NotFoundError):
-                    if get_reduced(self.cache, lambda: self._locate(order), original, order.keep, target):
+                    if get_reduced(cache, lambda: self._locate(order), original, order.keep, target):
                         return
         raise DownloadError(f"{self._site} twice lost its result for {order.stem} (404). Run again later.")
 

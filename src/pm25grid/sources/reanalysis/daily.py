@@ -21,20 +21,23 @@ def sampling(series: Series, days: np.ndarray, hours: list[int] | None) -> np.nd
     """The (days, k) stamps to average: at `hours`, or at the files' own step if that fills the day."""
     if hours is not None:
         return at_hours(days, hours)
-    stamps = np.unique(series.stamps[(series.stamps >= days[0]) & (series.stamps < days[-1] + 1)])
+    stamps = np.sort(series.stamps)
     dates = stamps.astype("datetime64[D]")
+    within = (dates >= days[0]) & (dates <= days[-1])
     # A model's daily file may end with a part day, so one stamp too many does not make it sub-daily.
-    whole_file = np.unique(series.stamps)
-    if len(whole_file) < 1.5 * len(np.unique(whole_file.astype("datetime64[D]"))) or not len(stamps):
+    if not within.any() or _distinct(stamps) < 1.5 * _distinct(dates):
         return days[:, None]
-    times = np.unique(stamps - dates)
-    step = np.gcd.reduce(np.r_[np.diff(times), DAY].astype(int)) * np.timedelta64(1, "m")
-    if len(times) == 1 or len(times) * step != DAY:
+    times = np.flatnonzero(np.bincount((stamps - dates)[within].astype(int)))
+    if len(times) == 1 or (np.diff(times) * len(times) != DAY.astype(int)).any():
         raise InputError(
             f"{series.subject} is given only at {describe_times(times[:24])}, which do not cover the day "
             "evenly. Supply whole days, or set `hours` to those that should stand for the day."
         )
-    return days[:, None] + times
+    return days[:, None] + times.astype("timedelta64[m]")
+
+
+def _distinct(ordered: np.ndarray) -> int:
+    return 1 + int(np.count_nonzero(ordered[1:] != ordered[:-1]))
 
 
 def reduce(selections: Sequence[Selection], combine: Callable[..., Sequence[np.ndarray]]) -> list[np.ndarray]:

@@ -16,7 +16,7 @@ MOST_OPEN = 16
 AGAIN = "It may be damaged or cut short: get it again."
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Member:
     """One NetCDF file on disk, and what a message calls it."""
 

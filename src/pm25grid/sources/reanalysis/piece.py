@@ -27,7 +27,7 @@ class Piece:
 
     @property
     def variable(self) -> netCDF4.Variable:
-        return self.shelf.dataset(self.member)[self.name]
+        return self.shelf.dataset(self.member).variables[self.name]
 
     @property
     def subject(self) -> str:
@@ -58,6 +58,8 @@ class Piece:
             yield values[_within(run)][:, _within(window.rows)][:, :, _within(window.columns)]
 
     def _runs(self, records: np.ndarray, size: int) -> list[np.ndarray]:
+        if (records.max() - records.min() + 1) * size <= SLAB and (np.diff(records) == 1).all():
+            return [records]
         variable = self.variable
         chunking, chunk = variable.chunking(), 1
         if self.time_dimension and isinstance(chunking, list):
@@ -91,7 +93,7 @@ class Piece:
 
     def _read(self, index: dict[str, int | slice], window: Window) -> np.ndarray:
         variable = self.variable
-        if isinstance(variable.chunking(), list):
+        if variable.size > SLAB and isinstance(variable.chunking(), list):
             # Each open variable would otherwise hold on to many megabytes that are never used again.
             variable.set_var_chunk_cache(size=0)
         marks = {"missing_value", "valid_range", "valid_min", "valid_max"} & set(variable.ncattrs())

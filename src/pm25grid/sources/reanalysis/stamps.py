@@ -32,6 +32,7 @@ def _preference(time: netCDF4.Variable) -> tuple[bool, bool]:
 
 def read_stamps(dataset: netCDF4.Dataset, time: netCDF4.Variable, label: str) -> np.ndarray:
     """The stamps. With CF bounds, a record under a day long is dated by its start, others by their middle."""
+    time.set_always_mask(False)
     try:
         bounds = dataset.variables.get(getattr(time, "bounds", ""))
         if bounds is None or not time.size:
@@ -46,7 +47,7 @@ def read_stamps(dataset: netCDF4.Dataset, time: netCDF4.Variable, label: str) ->
 
 
 def _decode(time: netCDF4.Variable, stored: np.ndarray) -> np.ndarray:
-    numbers = np.ma.filled(np.ma.ravel(stored).astype(float), np.nan)
+    numbers = np.ma.filled(stored.astype(float), np.nan).ravel()
     if not len(numbers):
         return np.array([], "datetime64[m]")
     if not np.isfinite(numbers).all():
@@ -66,7 +67,8 @@ def _decode(time: netCDF4.Variable, stored: np.ndarray) -> np.ndarray:
     # Two dates fix the scale; decoding each stamp as an object would cost more than reading a small field.
     first, last = numbers.min(), numbers.max()
     start, stop = (
-        np.datetime64(moment.isoformat(), "us") for moment in netCDF4.num2date([first, last], units, calendar)
+        np.datetime64(moment.isoformat(), "us")
+        for moment in np.array(netCDF4.num2date([first, last], units, calendar))
     )
     moments = start + (stop - start) * ((numbers - first) / (last - first or 1))
     return (moments + np.timedelta64(30, "s")).astype("datetime64[m]")

@@ -15,6 +15,7 @@ from pm25grid.grid import Grid
 from pm25grid.sources.reanalysis.base import GriddedSource
 from pm25grid.sources.reanalysis.extract import extract
 from pm25grid.sources.reanalysis.product import Product, describe_area
+from pm25grid.sources.reanalysis.series import Collection
 from pm25grid.sources.reanalysis.stamps import at_hours
 from pm25grid.sources.reanalysis.window import Box
 
@@ -86,6 +87,10 @@ class Order:
             return [replace(self, days=days) for days in np.array_split(self.days, 2)]
         middle = len(self.needs) // 2
         return [replace(self, needs=part) for part in (self.needs[:middle], self.needs[middle:]) if middle]
+
+    def provisional(self, kept: Path) -> bool:
+        with Collection([kept]) as collection:
+            return any(piece.provisional.any() for piece in collection.pieces(self.needs[0].name))
 
     def keep(self, reply: Path, target: Path) -> None:
         variables = {need.name: need.units for need in self.needs}

@@ -126,14 +126,12 @@ class WeatherSource(StoreSource):
     def read(self, files: list[Path], grid: Grid, days: np.ndarray) -> list[Layer]:
         with self.collect(files, grid, days) as collection:
             recipes = self._recipes(collection.names)
-            for variable in self.variables or ["weather"] * (not recipes):
-                if all(recipe.variable != variable for recipe in recipes):
-                    ways = [
-                        " with ".join(each.inputs)
-                        for each in RECIPES
-                        if variable in (each.variable, "weather")
-                    ]
-                    raise collection.lacks(f"{variable} ({', or '.join(ways)})")
+            found = {recipe.variable for recipe in recipes}
+            if lacking := [name for name in self.variables or [] if name not in found]:
+                ways = [each.inputs for each in RECIPES if each.variable == lacking[0] and self._can(each)]
+                raise collection.lacks(f"{lacking[0]} ({', or '.join(map(' with '.join, ways))})")
+            if not recipes:
+                raise collection.lacks(f"weather ({', '.join(self.offers)})")
             log.info(
                 "%s gives %s",
                 self.source,

@@ -66,7 +66,7 @@ class Pixels:
 class Window:
     """The rows and columns to read, in the order of `pixels`."""
 
-    dimensions: tuple[str, str]
+    dimensions: tuple[str, ...]
     rows: np.ndarray
     columns: np.ndarray
     pixels: Pixels
@@ -229,8 +229,8 @@ def _between(axis: np.ndarray, low: float, high: float, name: str, label: str) -
     ):
         values = ordered[part]
         if len(part) > 1 and 2 * values[0] - values[1] < high and 2 * values[-1] - values[-2] > low:
-            first = min(max(np.searchsorted(values, low, "right") - 1, 0), len(part) - 2)
-            return order[part[first : max(np.searchsorted(values, high) + 1, first + 2)]]
+            first = min(max(int(np.searchsorted(values, low, "right")) - 1, 0), len(part) - 2)
+            return order[part[first : max(int(np.searchsorted(values, high)) + 1, first + 2)]]
     raise InputError(
         f"{label} lies outside the grid: '{name}' runs from {ordered[0]:g} to {ordered[-1]:g}, and the grid "
         f"with its margin from {low:g} to {high:g}. Supply files that cover the grid, or correct their CRS."
