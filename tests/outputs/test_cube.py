@@ -108,7 +108,11 @@ def test_provenance_holds_no_paths_or_credentials(tmp_path):
         "time_zone": "Europe/London",
     }
     inputs = [
-        {"name": "/home/kim/a.nc", "sha256": "ab12", "address": "era5 at ftp://kim:hunter2@example.org/a.nc"}
+        {
+            "name": "/home/kim/a.nc",
+            "sha256": "ab12",
+            "address": "era5 at ftp://kim:hunter2#1@example.org/a.nc",
+        }
     ]
     path, _ = write_year(
         tmp_path, "2020-01-01", "2020-01-02", config={"weather": source}, inputs=inputs, provisional=np.True_

@@ -77,6 +77,14 @@ def test_a_release_is_complete_and_citable(results):
         assert (cube.creator_name, cube.license) == ("Exämple, A.; The Test Group", "CC-BY-4.0")
 
 
+def test_real_and_final_years_carry_no_warning(results):
+    build(results, 2020, generated=False)
+    folder = release(results, [2020]).folder
+    assert "Keep these credits" in (folder / "ATTRIBUTION.txt").read_text("utf-8")
+    description = (folder / "README.md").read_text("utf-8")
+    assert not any(word in description for word in ("GENERATED", "Provisional", "optimistic"))
+
+
 def test_a_new_release_lists_changes_and_keeps_other_checksums(results):
     first = release(results).folder
     before = sums_of(first)

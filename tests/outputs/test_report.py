@@ -66,12 +66,12 @@ def study_of(results, budget=1e9):
 def test_the_verdict_is_plain_about_good_and_bad_years(run):
     _, page, _ = run
     assert page.find_class("verdict")[0].text == (
-        "Beside simple interpolation between monitors, the maps are more accurate in 1 of 2 years "
+        "Beside simple interpolation between monitors, the model is more accurate in 1 of 2 years "
         "and less accurate in 1 of 2 years."
     )
-    assert [[row[0], row[1], *row[3:6], row[8]] for row in rows_of(page, "headline")] == [
-        ["2019-12-10 to 2019-12-31", "12", "3.00", "2.00", "50% more error", "0.0%"],
-        ["2020-01-01 to 2020-01-20", "12", "1.00", "2.00", "50% less error", "100.0%"],
+    assert [[*row[:2], *row[5:9]] for row in rows_of(page, "headline")] == [
+        ["2019-12-10 to 2019-12-31", "12", "0.0%", "3.00", "2.00", "50% more error"],
+        ["2020-01-01 to 2020-01-20", "12", "100.0%", "1.00", "2.00", "50% less error"],
     ]
     notices = " ".join(notice.text for notice in page.find_class("notice"))
     for expected in (
@@ -124,7 +124,7 @@ def test_published_figures_stand_beside_ours_only_for_britain(run, tmp_path):
     assert not run[1].find_class("published")
     assert published.is_british(Grid("EPSG:27700", 1000, (0, 0, 400_000, 600_000)))
     assert not published.is_british(GRID)
-    assert verdict.summary(study)["title"].startswith("The maps are more accurate than")
+    assert verdict.summary(study)["title"].startswith("The model is more accurate than")
 
 
 @pytest.mark.parametrize("guess", [1.0, 0.01])

@@ -28,7 +28,7 @@ WARNINGS = {
 _PRIVATE_KEY = re.compile(
     r"^(files?|cache|account|key)$|passw|token|secret|credential|authoriz|api_?key", re.I
 )
-_ADDRESS = re.compile(r"\b([a-z][a-z0-9+]*://)(?:[^\s?#]*@)?([^\s?#]*)\S*", re.I)
+_ADDRESS = re.compile(r"\b([a-z][a-z0-9+]*://)(?:[^\s?#]*@|[^\s/]*@)?([^\s?#]*)\S*", re.I)
 _PATH = re.compile(r"file:|[/~\\]|\.\.?[/\\]|[A-Za-z]:[/\\]|[^:]*[/\\][^/\\]*\.[A-Za-z]\w*$")
 
 

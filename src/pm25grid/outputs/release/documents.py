@@ -9,6 +9,7 @@ import netCDF4
 import pandas as pd
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from pyproj import CRS
 
 from pm25grid.config.output import Author, PublishSettings
 from pm25grid.files import write_json
@@ -32,7 +33,7 @@ def authorship_attributes(settings: PublishSettings) -> dict[str, str]:
 
 def write_documents(folder: Path, manifest: dict[str, Any], settings: PublishSettings) -> None:
     """Describe the files that are in `folder`, from their own attributes."""
-    years = {year: entry | _facts_of(folder, year) for year, entry in manifest["years"].items()}
+    years = {year: _facts_of(folder, year) | entry for year, entry in manifest["years"].items()}
     entries = list(years.values())
     first, last = entries[0]["period"][0], entries[-1]["period"][1]
     latest = entries[-1]
@@ -77,7 +78,7 @@ def _facts_of(folder: Path, year: str) -> dict[str, Any]:
         scheme = config["validation"]["schemes"][0]
         named = config["monitors"] | config["predictors"]
         return cube.__dict__ | {
-            "crs": cube["crs"].projected_crs_name,
+            "crs": CRS(cube["crs"].crs_wkt).name,
             "sources": [f"{name} ({source['source']})" for name, source in named.items()],
             "scheme": scheme,
             "model": score_row(scores, scheme=scheme),

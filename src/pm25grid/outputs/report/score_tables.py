@@ -27,24 +27,18 @@ METHODS = {
 
 
 def headline(study: Study) -> Table:
-    columns = [
-        YEAR,
-        ("Monitors", "", ".0f"),
-        ("Measured mean", UNIT, ".1f"),
-        RMSE,
-        ("IDW's RMSE", UNIT, ".2f"),
-    ]
-    table = Table([*columns, ("Beside IDW", "", ""), R2, BIAS, COVERAGE, ("Cells extrapolated", "", ".0%")])
+    test = [YEAR, ("Monitors", "", ".0f"), ("Measured mean", UNIT, ".1f")]
+    model = [R2, BIAS, COVERAGE, RMSE]
+    idw = [("IDW's RMSE", UNIT, ".2f"), ("All monitors", "", ""), ("Background only", "", "")]
+    table = Table(test + model + idw, [("", 3), ("This model", 4), ("Beside IDW", 3)])
     for year in study.years:
-        score, (rank, words) = year.score(), against_idw(year)
+        ranks = [against_idw(year, subset) for subset in ("all", "background")]
         table.add(
             year.label,
             year.score(component="spatial")["n"],
-            *score[["mean_observed", "rmse"]],
+            *year.score()[["mean_observed", "r2", "bias", "coverage", "rmse"]],
             year.score(method="idw")["rmse"],
-            Cell(words, f"text {rank}"),
-            *score[["r2", "bias", "coverage"]],
-            year.extrapolated.mean(),
+            *(Cell(words, f"text {rank}") for rank, words in ranks),
         )
     return table
 

@@ -52,8 +52,8 @@ def save_figure(figure: Figure, stem: Path, generated: bool) -> Path:
     canvas.draw()
     figure.set_layout_engine(None)  # laying out costs more than drawing, and is the same for the PDF
     used = figure.get_tightbbox().padded(0.04)
-    left, bottom, right, top = np.clip(used.extents * DPI, 0, np.tile(figure.bbox.size, 2))
     image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    left, bottom, right, top = np.clip(used.extents * DPI, 0, image.size * 2)
     with writing(stem.with_suffix(".png")) as partial:
         image.crop((left, image.height - top, right, image.height - bottom)).save(partial, dpi=(DPI, DPI))
     with writing(stem.with_suffix(".pdf")) as partial:

@@ -21,10 +21,12 @@ HELD_OUT = {
 }
 
 
-def against_idw(year: Year) -> tuple[str, str]:
+def against_idw(year: Year, subset: str = "all") -> tuple[str, str]:
     """`better`, `level` or `worse`, and the same in words."""
-    change = year.score()["rmse"] / year.score(method="idw")["rmse"] - 1
-    if not abs(change) > TIE:
+    change = year.score(subset=subset)["rmse"] / year.score(method="idw", subset=subset)["rmse"] - 1
+    if np.isnan(change):
+        return "unknown", "–"
+    if abs(change) <= TIE:
         return "level", "level with IDW"
     return ("better", f"{-change:.0%} less error") if change < 0 else ("worse", f"{change:.0%} more error")
 
@@ -38,11 +40,13 @@ def summary(study: Study) -> dict[str, Any]:
         if rank in ranks
     ]
     baseline = "simple interpolation between monitors"
-    if len(parts) == 1:
+    if not parts:
+        title = f"The model could not be compared with {baseline}."
+    elif ranks.count(ranks[0]) == len(ranks):
         every = " in every year" if len(ranks) > 1 else ""
-        title = f"The maps are {parts[0]} {'as' if 'level' in ranks else 'than'} {baseline}{every}."
+        title = f"The model is {parts[0]} {'as' if 'level' in ranks else 'than'} {baseline}{every}."
     else:
-        title = f"Beside {baseline}, the maps are {' and '.join(parts)}."
+        title = f"Beside {baseline}, the model is {' and '.join(parts)}."
     table = study.predictions
     return {
         "title": title,
@@ -150,6 +154,8 @@ def _weaknesses(year: Year) -> Iterator[tuple[str, str]]:
         yield "For long-term contrasts.", "the model could not tell which monitors had the higher means"
     elif sites["r2"] < 0.5:
         yield "For long-term contrasts.", "the model explained under half the variance of monitors' means"
+    if against_idw(year, "background")[0] == "worse":
+        yield "Beside IDW.", "plain interpolation was more accurate at background monitors"
     if sites["n"] < 20:
         yield "With few monitors.", "fewer than 20 were held out, so the scores are rough"
     if abs(score["bias"]) > 0.05 * score["mean_observed"]:
