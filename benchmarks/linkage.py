@@ -114,13 +114,15 @@ def main() -> None:
     plain = arguments.years * (seconds[0] + slope * (arguments.people - arguments.part))
 
     print(f"Generated data, {len(grid.cells):,} cells")
-    print(f"one point, one year                    {one[0]:6.1f} s  {one[1]:.1f} GB")
-    print(f"20,000 points, two years of days       {daily[0]:6.1f} s  {daily[1]:.1f} GB")
+    for job, (elapsed, gigabytes) in {
+        "one point, one year": one,
+        "20,000 points, two years of days": daily,
+        f"{arguments.people:,} people, {arguments.years} annual means": cohort,
+    }.items():
+        print(f"{job:36}{elapsed:7.1f} s {gigabytes:5.1f} GB")
+    print(f"{'the same in plain xarray, scaled':36}{plain:7.0f} s, {plain / cohort[0]:.1f} times as long")
     print(
-        f"{arguments.people:,} people, {arguments.years} annual means        {cohort[0]:6.1f} s  {cohort[1]:.1f} GB"
-    )
-    print(
-        f"plain xarray, scaled from {seconds[0]:.1f} and {seconds[1]:.1f} s {plain:6.0f} s  ({plain / cohort[0]:.1f} times)"
+        f"(xarray took {seconds[0]:.1f} s for {arguments.part:,} people's year, {seconds[1]:.1f} s for twice that)"
     )
 
 

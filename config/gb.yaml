@@ -23,7 +23,7 @@ monitors:
 
 # Every predictor is optional.
 predictors:
-  # Stage 2 fills the satellite's gaps from CAMS: keep both or neither. The other tiles in the bounds are sea.
+  # Stage 2 fills the satellite's gaps from CAMS: keep both or neither. The other tiles in the bounds hold no British land.
   satellite: {source: maiac, tiles: [h17v02, h17v03, h17v04, h18v03]}
   cams: {source: cams_aod}
 

@@ -16,7 +16,8 @@ PAGE = Path(__file__).with_name("config.md")
 OPENING = """# Config reference
 
 A config needs `years`, `grid` and `monitors`. Every other key has a default, and an unknown key is an error.
-Paths are relative to the working directory. A year's `overrides` lie over your keys, which lie over the preset.
+Paths are relative to the working directory.
+A year's `overrides` lie over your keys, which lie over the preset.
 `python docs/write_reference.py` writes this page from the schema."""
 
 

@@ -81,12 +81,40 @@ class Scatter:
         return np.where(distance <= self.reach, pixel, -1).astype(np.int32)
 
     def neighbours(self, places: Places, count: int = 8) -> tuple[np.ndarray, np.ndarray]:
-        """Inverse-distance weights that fall to zero at the next point out, so the surface has no seams."""
+        """For evenly spread points: inverse-distance weights that fall to zero at the next point out."""
         ranks = list(range(1, count + 2))
         distance, pixels = self._tree.query(np.column_stack(places.within(self.crs)), ranks)
         closeness = 1 / np.maximum(distance, 1.0)
         weights = (closeness[:, :-1] - closeness[:, -1:]) ** 2 + 1e-12 * closeness[:, :-1] ** 2
         return np.minimum(pixels[:, :-1], len(self.x) - 1), weights / weights.sum(1, keepdims=True)
+
+    def spline(self, values: np.ndarray, places: Places) -> np.ndarray:
+        """Each step of (steps, points) at the places, by kriging with a linear variogram.
+
+        Stations come in clusters, between which weights from the nearest few would draw seams.
+        """
+        from scipy.spatial.distance import cdist
+
+        known = ~np.isnan(values)
+        with np.errstate(invalid="ignore"):
+            mean = np.where(known, values, 0).sum(1, float, keepdims=True) / known.sum(1, keepdims=True)
+        weights = np.where(known, values - mean, 0) @ self._inverse[:-1]
+        result = np.empty((len(values), len(places)), np.float32)
+        for start in range(0, len(places), 8192):
+            block = slice(start, start + 8192)
+            distance = cdist(self._tree.data, np.column_stack(places[block].within(self.crs)))
+            result[:, block] = mean + weights[:, -1:] + weights[:, :-1] @ distance
+        return result
+
+    @cached_property
+    def _inverse(self) -> np.ndarray:
+        system = np.ones((len(self.x) + 1,) * 2)
+        # The nugget of a metre lets stations share a place.
+        system[:-1, :-1] = np.hypot(*(axis[:, None] - axis for axis in (self.x, self.y))) - np.eye(
+            len(self.x)
+        )
+        system[-1, -1] = 0
+        return np.linalg.inv(system)
 
     @cached_property
     def _tree(self) -> "KDTree":

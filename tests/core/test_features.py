@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.interpolate import RegularGridInterpolator
+from scipy.interpolate import RBFInterpolator, RegularGridInterpolator
 
 from pm25grid.config.features import FeatureSettings
 from pm25grid.days import days_between
@@ -73,14 +73,15 @@ def test_a_place_beyond_a_predictor_is_not_reached():
     assert build_features([field()], places, DAYS, FeatureSettings(), 1000).reached.tolist() == [True, False]
 
 
-def test_stations_give_their_own_values_and_no_seams():
+def test_stations_give_their_own_values_and_scipys_spline_between():
     rng = np.random.default_rng(0)
     stations = Scatter(GRID.crs, rng.uniform(5e5, 5.4e5, 30), rng.uniform(1.6e5, 2e5, 30), 1e5)
     layer = Layer("t", rng.normal(size=(1, 30)), stations, "1")
     at_stations = table([layer], Places(GRID.crs, stations.x, stations.y))["t"][0]
-    np.testing.assert_allclose(at_stations, layer.values[0], atol=1e-3)
+    np.testing.assert_allclose(at_stations, layer.values[0], atol=5e-3)
     line = Places(GRID.crs, np.arange(5e5, 5.4e5, 2.0), np.full(20_000, 1.8e5))
-    assert np.abs(np.diff(table([layer], line)["t"][0])).max() < 0.02
+    oracle = RBFInterpolator(stations.centres(GRID.crs), layer.values[0], kernel="linear")
+    np.testing.assert_allclose(table([layer], line)["t"][0], oracle(line.xy), atol=5e-3)
 
 
 def test_small_gaps_are_filled_and_counted_and_large_ones_named():

@@ -17,7 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=["download", "read", "1", "2", "3", "4", "cube"],
         help="rebuild the years from here, even if they are current",
     )
-    parser.add_argument("--refetch", action="store_true", help="download the years' monitor data again")
+    parser.add_argument(
+        "--refetch", action="store_true", help="download the years' monitors, and preliminary weather, again"
+    )
     parser.add_argument("--download-only", action="store_true", help="fill the download cache, then stop")
     parser.epilog = "Options after `--` go to Snakemake."
 

@@ -10,7 +10,7 @@ from pm25grid.config.section import Section
 class FeatureSettings(Section):
     interpolation: Literal["smooth", "nearest"] = Field(
         "smooth",
-        description="How a coarse field reaches the cells: `smooth` is bilinear (inverse distance between "
+        description="How a coarse field reaches the cells: `smooth` is bilinear (kriged between "
         "stations); `nearest` gives blocks.",
     )
     wind: Literal["components", "direction"] = Field(

@@ -9,12 +9,14 @@ import numpy as np
 from pm25grid.columns import Column
 from pm25grid.config.features import FeatureSettings
 from pm25grid.days import day_of_week, day_of_year, month
-from pm25grid.geometry import Geometry, Lattice
+from pm25grid.geometry import Geometry, Lattice, Scatter
 from pm25grid.grid import Places
 from pm25grid.layers import Layer, Role
 
 # A field with pixels under this many cells wide gains nothing from interpolation.
 COARSE = 1.5
+# Up to this many scattered points all weigh on every cell. More are dense enough for the nearest to do.
+SPLINE_POINTS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,10 +89,15 @@ class Sampler:
 
     def column(self, layer: Layer) -> Column:
         """A column that holds only the steps and pixels in use."""
+        steps, step = np.unique(layer.steps_of(self.days), return_inverse=True)
+        geometry = layer.geometry
+        if isinstance(geometry, Scatter) and len(geometry.x) <= SPLINE_POINTS and self._is_coarse(geometry):
+            values = geometry.spline(layer.values[steps], self.places)
+            values[steps < 0] = values[:, geometry.nearest(self.places) < 0] = np.nan
+            return Column(values, step.astype(np.int32), np.arange(len(self.places), dtype=np.int32))
         if layer.geometry not in self._located:
             self._located[layer.geometry] = self._locate(layer.geometry)
         pixels, index, weights = self._located[layer.geometry]
-        steps, step = np.unique(layer.steps_of(self.days), return_inverse=True)
         values = layer.values[np.ix_(steps, pixels)].astype(np.float32, copy=False)
         values[steps < 0] = np.nan
         values[:, pixels < 0] = np.nan

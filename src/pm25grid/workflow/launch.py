@@ -15,7 +15,7 @@ from joblib import cpu_count
 
 from pm25grid.config.load import Config
 from pm25grid.errors import InputError
-from pm25grid.files import digest, remove, write_json
+from pm25grid.files import digest, read_json, remove, write_json
 from pm25grid.workflow.layout import BUNDLE, LOGS, STATE, WORK, step
 from pm25grid.workflow.lock import hold_folder
 from pm25grid.workflow.plan import Plan
@@ -77,10 +77,18 @@ def _forced_steps(plan: Plan, year: str, request: Request) -> list[str]:
         "4": [step(f"{year}/reconstruct/{chunk}") for chunk in plan.chunks(year)],
         "cube": [step(f"{year}/assemble")],
     }
-    monitors = [path for path in downloads if path.startswith(f"{own}downloads/monitors/")]
-    if request.refetch and not monitors:
+    if not request.refetch:
+        return first_steps[request.from_stage]
+    revisable = [path for path in downloads if "/downloads/monitors/" in path or _provisional(path)]
+    if not revisable:
         raise InputError(f"No monitor source of {year} is downloaded, so there is nothing to fetch again.")
-    return first_steps[request.from_stage] + (monitors if request.refetch else [])
+    return first_steps[request.from_stage] + revisable
+
+
+def _provisional(download: str) -> bool:
+    """Whether the step that read this download found preliminary data, such as the latest ERA5."""
+    provenance = Path(download.replace("/downloads/", "/")).with_name("provenance.json")
+    return provenance.exists() and read_json(provenance)["provisional"]
 
 
 def _snakemake(config: Config, request: Request, forced: list[str]) -> int:

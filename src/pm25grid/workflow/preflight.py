@@ -122,9 +122,9 @@ class Preflight:
             if self.plan.settings(year).fills_aod or "aod" not in rule
         )
         self.findings.notes.append(
-            f"{'' if self.mask_known else 'At most '}{sizing.cells():,} cells. Allow {work / 1e9:.1f} GB of disk "
-            f"for results, {self.download_bytes / 1e9:.1f} GB for downloads, and {memory / 1e9:.1f} GB of "
-            "memory for the largest step."
+            f"{'' if self.mask_known else 'At most '}{sizing.cells():,} cells. Allow {work / 1e9:.1f} GB of "
+            f"disk for results, {self.download_bytes / 1e9:.1f} GB for downloads, and {memory / 1e9:.1f} GB "
+            "of memory for the largest step."
         )
         cache = self.plan.config.shared.downloads.folder
         needs: dict[int, tuple[Path, int]] = {}
@@ -135,7 +135,7 @@ class Preflight:
         for place, size in needs.values():
             if size > (free := shutil.disk_usage(place).free):
                 self.findings.add(
-                    f"disk: {place} has {free / 1e9:.1f} GB free, and the run needs about {size / 1e9:.1f} GB. "
+                    f"disk: {place} has {free / 1e9:.1f} GB free, and the run needs {size / 1e9:.1f} GB. "
                     "Free some, or build fewer years at a time."
                 )
         if memory > (total := psutil.virtual_memory().total):
