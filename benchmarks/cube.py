@@ -135,14 +135,10 @@ def main() -> None:
         path, plain, totals = Path(folder, "2020", "pm25_2020.nc"), Path(folder, "plain.nc"), []
         times = {
             "write the cube": timed(
-                lambda: totals.append(
-                    write_cube(path, grid, days, [block], layers, PROVENANCE, arguments.threads)
-                )
+                lambda: totals.append(write_cube(path, grid, days, [block], layers, PROVENANCE, arguments.threads))
             ),
             "write its concentrations with netCDF4": timed(lambda: write_plainly(plain, grid, block)),
-            "write the summaries": timed(
-                lambda: write_summaries(totals[0], folder, lambda mean, _: (mean, mean))
-            ),
+            "write the summaries": timed(lambda: write_summaries(totals[0], folder, lambda mean, _: (mean, mean))),
         }
         rows, columns = np.divmod(rng.choice(grid.cells, 9), grid.shape[1])
         reads = {

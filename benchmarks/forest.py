@@ -67,9 +67,7 @@ def our_forest(train: Table, trees: int, tried: int = TRIED, threads: int = 1) -
     ).forest
 
 
-def peer_forest(
-    train: Table, trees: int, tried: int = TRIED, kind: Any = RandomForestRegressor
-) -> tuple[Any, float]:
+def peer_forest(train: Table, trees: int, tried: int = TRIED, kind: Any = RandomForestRegressor) -> tuple[Any, float]:
     """The forest, and its seconds per tree."""
     table, peer = (
         train.expand(),
@@ -85,12 +83,8 @@ def time_grid(train: Table, ours: Any, theirs: Any, days: int) -> tuple[float, f
     our_time = fastest(lambda: [ours.predict_grid(columns) for columns in selected])
     day, cell = np.indices((8, 8192)).reshape(2, -1)
     tables = [Table(columns, day * days // 8, cell, day).expand() for columns in selected]
-    their_time = fastest(
-        lambda: [tree.tree_.predict(table) for table in tables for tree in theirs.estimators_]
-    )
-    return 1e9 * our_time / (3 * days * 8192 * len(ours.roots)), 1e9 * their_time / (
-        3 * len(day) * len(theirs)
-    )
+    their_time = fastest(lambda: [tree.tree_.predict(table) for table in tables for tree in theirs.estimators_])
+    return 1e9 * our_time / (3 * days * 8192 * len(ours.roots)), 1e9 * their_time / (3 * len(day) * len(theirs))
 
 
 def stage_3(quick: bool) -> None:
@@ -115,9 +109,7 @@ def stage_3(quick: bool) -> None:
     plain.fit(train.expand(), train.target)
     shuffled = np.random.default_rng(0).permutation(test.expand())
     pairs = (plain, 50), (theirs, len(theirs))
-    times = [
-        1e9 * fastest(partial(model.predict, shuffled)) / len(shuffled) / trees for model, trees in pairs
-    ]
+    times = [1e9 * fastest(partial(model.predict, shuffled)) / len(shuffled) / trees for model, trees in pairs]
     report("ForestRegressor.predict, rows in no order", *times, "ns/row/tree", 1)
 
 
@@ -128,9 +120,7 @@ def small_tables(quick: bool) -> None:
             fastest(partial(our_forest, train, 100)) / 100,
             peer_forest(train, 3 if quick else 20)[1],
         )
-        report(
-            f"fit, {len(train.day):,} rows x 70 columns, 100 trees", 1e3 * ours, 1e3 * theirs, "ms/tree", 15
-        )
+        report(f"fit, {len(train.day):,} rows x 70 columns, 100 trees", 1e3 * ours, 1e3 * theirs, "ms/tree", 15)
 
 
 def stage_2(quick: bool) -> None:
@@ -186,13 +176,9 @@ PARTS = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} (default: all)")
-    parser.add_argument(
-        "--quick", action="store_true", help="fewer trees and a smaller stage 2: about two minutes"
-    )
+    parser.add_argument("--quick", action="store_true", help="fewer trees and a smaller stage 2: about two minutes")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"unknown parts: {', '.join(sorted(unknown))}")

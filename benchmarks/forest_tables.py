@@ -42,9 +42,7 @@ class Square:
         side = -(-self.side // pixel_km)
         # A few patterns, mixed anew for each step, are much quicker to make than a year of fields.
         patterns = self.random.standard_normal((min(steps, 40), side, side), np.float32)
-        patterns = gaussian_filter(patterns, (0, *[smooth_km / pixel_km] * 2), mode="wrap").reshape(
-            -1, side**2
-        )
+        patterns = gaussian_filter(patterns, (0, *[smooth_km / pixel_km] * 2), mode="wrap").reshape(-1, side**2)
         values = self.random.standard_normal((steps, len(patterns)), np.float32) @ patterns
         values /= values.std()
         if steps > 1:
@@ -115,7 +113,7 @@ def lombardy(data: Path) -> tuple[Table, Table]:
     folder = data / "tables" / "lombardy"
     sites = pd.read_csv(folder / "stations.csv", usecols=["IDStation", "Altitude", "Latitude", "Longitude"])
     frame = pd.read_csv(folder / "daily_2016_2020.csv.gz", parse_dates=["Time"]).merge(sites)
-    frame = frame[frame.AQ_pm25 >= 0].assign(day=frame.Time.dt.dayofyear, year=frame.Time.dt.year)
+    frame = frame[frame.AQ_pm25 >= 0].assign(day=frame.Time.dt.day_of_year, year=frame.Time.dt.year)
     predictors = frame.drop(columns=["IDStation", "Time", "AQ_pm10", "AQ_pm25"])
     return _from_frame(predictors, frame.AQ_pm25, frame.IDStation)
 
@@ -123,6 +121,6 @@ def lombardy(data: Path) -> tuple[Table, Table]:
 def us_southeast(data: Path) -> tuple[Table, Table]:
     """Daily PM2.5 from a transport model, weather, land use and position."""
     frame = pd.read_csv(data / "tables" / "us_southeast" / "cmaq_aqs_matched.csv.gz", parse_dates=["date"])
-    frame = frame.assign(day=frame.date.dt.dayofyear, year=frame.date.dt.year)
+    frame = frame.assign(day=frame.date.dt.day_of_year, year=frame.date.dt.year)
     predictors = frame.drop(columns=["time_id", "space_id", "spacetime_id", "pm25", "date"])
     return _from_frame(predictors, frame.pm25, frame.space_id)

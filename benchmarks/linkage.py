@@ -47,9 +47,7 @@ def addresses(grid: Grid, people: int, years: int) -> pd.DataFrame:
     """Spread evenly over the land, which touches more of each cube than a real cohort does."""
     rng = np.random.default_rng(0)
     homes = grid.places[rng.integers(len(grid.cells), size=3 * people)]
-    moves = (
-        np.datetime64(f"{FIRST_YEAR}-01-02") + np.sort(rng.integers(0, 365 * years - 2, (people, 2))) + [0, 1]
-    )
+    moves = np.datetime64(f"{FIRST_YEAR}-01-02") + np.sort(rng.integers(0, 365 * years - 2, (people, 2))) + [0, 1]
     starts = np.c_[np.full(people, np.datetime64("2000-01-01")), moves]
     ends = np.c_[moves - 1, np.full(people, np.datetime64("2030-01-01"))]
     x, y = (axis.astype(int) + rng.integers(-499, 500, len(homes)) for axis in (homes.x, homes.y))
@@ -97,9 +95,7 @@ def main() -> None:
     cubes, first = ["--cubes", folder, "--output"], folder / f"pm25_{FIRST_YEAR}.nc"
 
     one = link("points", folder / "one.csv", "--cubes", first, "--output", folder / "out.csv")
-    daily = link(
-        "points", folder / "many.csv", "--end", f"{FIRST_YEAR + 1}-12-31", *cubes, folder / "out.parquet"
-    )
+    daily = link("points", folder / "many.csv", "--end", f"{FIRST_YEAR + 1}-12-31", *cubes, folder / "out.parquet")
     cohort = link("histories", folder / "addresses.csv", "--by", "year", *cubes, folder / "out.parquet")
 
     # A year costs xarray a fixed time to read, and a time for each person.
@@ -121,9 +117,7 @@ def main() -> None:
     }.items():
         print(f"{job:36}{elapsed:7.1f} s {gigabytes:5.1f} GB")
     print(f"{'the same in plain xarray, scaled':36}{plain:7.0f} s, {plain / cohort[0]:.1f} times as long")
-    print(
-        f"(xarray took {seconds[0]:.1f} s for {arguments.part:,} people's year, {seconds[1]:.1f} s for twice that)"
-    )
+    print(f"(xarray took {seconds[0]:.1f} s for {arguments.part:,} people's year, {seconds[1]:.1f} s for twice that)")
 
 
 if __name__ == "__main__":

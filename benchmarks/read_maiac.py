@@ -75,9 +75,7 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--clear", type=float, default=0.05, help="the share of each orbit that is best quality"
-    )
+    parser.add_argument("--clear", type=float, default=0.05, help="the share of each orbit that is best quality")
     parser.add_argument("--repeats", type=int, default=2)
     arguments = parser.parse_args()
     grid, source = british_grid(), Maiac(source="maiac")
@@ -94,17 +92,14 @@ def main() -> None:
             return cpu_seconds(lambda: source.read(paths, fresh, DAYS))
 
         runs = [
-            (cpu_seconds(lambda: decompress(files)), read(originals), read(reduced))
-            for _ in range(arguments.repeats)
+            (cpu_seconds(lambda: decompress(files)), read(originals), read(reduced)) for _ in range(arguments.repeats)
         ]
         bare, from_originals, from_reduced = np.min(runs, axis=0)
         seen = len(source.read(reduced, grid, DAYS).day) / (len(DAYS) * len(grid.cells))
         megabytes = [sum(path.stat().st_size for path in paths) / 1e6 for paths in (originals, reduced)]
     print(f"{len(originals)} generated granules, {len(grid.cells):,} cells, {seen:.0%} of cell-days seen")
     print(f"decompressing only {bare:5.1f} s")
-    for kind, seconds, size in zip(
-        ("originals", "reduced"), (from_originals, from_reduced), megabytes, strict=True
-    ):
+    for kind, seconds, size in zip(("originals", "reduced"), (from_originals, from_reduced), megabytes, strict=True):
         print(f"from {kind:13} {seconds:5.1f} s  {seconds / bare:.2f} times  {size:.0f} MB")
     if from_originals > TARGET * bare:
         raise SystemExit(f"Slower than {TARGET} times the decompression.")

@@ -63,9 +63,7 @@ def degrees(
 LAMBERT = "+proj=lcc +lat_0=50 +lat_1=50 +lat_2=50 +lon_0=8 +R=6371229 +units=km"
 POLAR = "+proj=stere +ellps=sphere +lat_0=90 +lon_0=0 +k_0=0.9330127018922193 +units=km"
 CASES = {
-    "era5": Case(
-        ("t2m", "d2m", "msl", "tp", "u10", "v10", "blh"), range(24), *degrees(0.25), 372, None, True
-    ),
+    "era5": Case(("t2m", "d2m", "msl", "tp", "u10", "v10", "blh"), range(24), *degrees(0.25), 372, None, True),
     "era5_land": Case(("t2m", "tp"), range(24), *degrees(0.1), 248, None, True),
     "uerra": Case(
         ("r2", "si10", "wdir10"),
@@ -75,9 +73,7 @@ CASES = {
         2,
         LAMBERT,
     ),
-    "cams_aod": Case(
-        tuple(name for name in VARIABLES if "aod" in name), range(3, 24, 3), *degrees(0.75), 217
-    ),
+    "cams_aod": Case(tuple(name for name in VARIABLES if "aod" in name), range(3, 24, 3), *degrees(0.75), 217),
     "cams_pm25": Case(("pm2p5",), range(0, 24, 3), *degrees(0.75), 248),
     "cams_europe": Case(("pm2p5",), range(24), *degrees(0.1), 24),
     "emep_mscw": Case(("SURF_ug_PM25_rh50",), range(12, 13), *degrees(0.1), 1),

@@ -76,9 +76,7 @@ def write_land_cover(path: Path) -> float:
         "transform": rasterio.Affine(100, 0, west, 0, -100, north),
         "dtype": "uint8",
     }
-    with rasterio.open(
-        path, "w", "GTiff", *classes.shape[::-1], 1, tiled=True, compress="lzw", **profile
-    ) as out:
+    with rasterio.open(path, "w", "GTiff", *classes.shape[::-1], 1, tiled=True, compress="lzw", **profile) as out:
         out.write(classes, 1)
     return GRID.padded().mask.size
 

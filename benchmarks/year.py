@@ -101,9 +101,7 @@ def generate(arguments: argparse.Namespace) -> Path:
         lambda x, y: reproject(LONLAT, box.crs, x, y),
         interleaved=False,
     )
-    grid = Grid(
-        box.crs, size, box.bounds, Boundary(source="boundary", files=str(outline)).read([outline], box)
-    )
+    grid = Grid(box.crs, size, box.bounds, Boundary(source="boundary", files=str(outline)).read([outline], box))
     world = World(grid, days, arguments.monitors, land=land)
     write_project(folder, world, THREE_REANALYSES, pixel=STATIC_PIXEL)
     print(f"Generated {folder} in {time.perf_counter() - start:.0f} s")
@@ -148,9 +146,7 @@ def read_sources(cores: int) -> None:
     for earlier in (RESULTS, Path(".snakemake")):
         shutil.rmtree(earlier, ignore_errors=True)
     # The paper's preset has no step before the stages but reading.
-    reading = run(
-        config_for("paper"), cores, READING, "--", "--until", "clean", "read_predictor", "read_satellite"
-    )
+    reading = run(config_for("paper"), cores, READING, "--", "--until", "clean", "read_predictor", "read_satellite")
     cells = len(Grid.load(WORK / "static/grid/grid.npz").cells)
     (satellite,) = (WORK / str(YEAR) / "satellite").iterdir()
     print(f"{cells:,} cells, {len(SatelliteAod.load(satellite).day):,} cell-days with observed AOD")
@@ -194,9 +190,7 @@ def estimate_sklearn(paper: Run, cores: int) -> dict[str, tuple[float, float]]:
 
 def main() -> None:
     arguments = parse_arguments()
-    print(
-        f"Generated data. {arguments.cores} cores ({platform.machine()}), {arguments.days} days.", flush=True
-    )
+    print(f"Generated data. {arguments.cores} cores ({platform.machine()}), {arguments.days} days.", flush=True)
     runs, compared = {}, {}
     with chdir(generate(arguments)):
         read_sources(arguments.cores)
@@ -204,9 +198,7 @@ def main() -> None:
             runs[preset] = run_stages(preset, arguments.cores)
             if preset == "paper" and not arguments.no_sklearn:
                 compared = estimate_sklearn(runs[preset], arguments.cores)
-    print(
-        "\nSnakemake samples a long job's memory only every 30 s; the totals are sampled five times a second."
-    )
+    print("\nSnakemake samples a long job's memory only every 30 s; the totals are sampled five times a second.")
     if compared:
         year = sum(theirs for _, theirs in compared.values())
         compared |= {f"A year, preset: {preset}": (done.seconds, year) for preset, done in runs.items()}

@@ -87,9 +87,7 @@ class Estimate:
         self.sklearn: dict[str, Any] = self.job.learning | {"learner": "sklearn"}
 
     def stage1(self) -> float:
-        return scaled(
-            lambda: impute(self.training[0], self.settings.stage1, **self.sklearn), 2 * self.threads
-        )
+        return scaled(lambda: impute(self.training[0], self.settings.stage1, **self.sklearn), 2 * self.threads)
 
     def stage2(self) -> tuple[float, float]:
         """Fitting and filling. One wavelength is timed."""
@@ -102,9 +100,7 @@ class Estimate:
                 "sklearn", columns, seen.day, seen.cell, seen.values[0], options, seed=0, threads=self.threads
             )
         hidden = hold_out(seen, len(self.days), np.random.default_rng(0))
-        scoring = (
-            settings.validation_trees / settings.trees * (1 - sum(rows.mean() for rows in hidden.values()))
-        )
+        scoring = settings.validation_trees / settings.trees * (1 - sum(rows.mean() for rows in hidden.values()))
         assert isinstance(fit.forest, ScikitForest)
         trees = fit.forest.trees
 
@@ -120,9 +116,7 @@ class Estimate:
         fit = partial(fit_year, *self.training, self.settings.stage3)
         # The first call loads the kernels.
         fit_year(*self.training, self.settings.stage3.model_copy(update={"trees": 2}), **self.job.learning)
-        return seconds(lambda: fit(**self.job.learning)), scaled(
-            lambda: fit(**self.sklearn), 2 * self.threads
-        )
+        return seconds(lambda: fit(**self.job.learning)), scaled(lambda: fit(**self.sklearn), 2 * self.threads)
 
     def validation(self) -> float:
         settings = self.settings.stage1, self.settings.stage3, self.settings.validation
@@ -143,9 +137,7 @@ class Estimate:
             )
             tasks = []
             for trees in (self.threads, MORE * self.threads):
-                settings = self.settings.stage3.model_copy(
-                    update={"trees": trees, "inner_trees": self.threads}
-                )
+                settings = self.settings.stage3.model_copy(update={"trees": trees, "inner_trees": self.threads})
                 tasks.append(replace(task, model=Path(scratch, str(trees))))
                 tasks[-1].model.mkdir()
                 fit_year(*self.training, settings, **self.sklearn).model.save(tasks[-1].model)

@@ -45,9 +45,7 @@ def table(model: Any, skipped: set[str], paper: dict[str, Any] | None = None) ->
     rows = []
     for name, field in model.model_fields.items():
         if name not in skipped:
-            default = (
-                "required" if field.is_required() else shown(field.get_default(call_default_factory=True))
-            )
+            default = "required" if field.is_required() else shown(field.get_default(call_default_factory=True))
             in_paper = [shown(paper[name]) if name in paper else ""] if paper else []
             meaning = field.description
             allowed = [f"`{each}`" for each in choices(field.annotation)]

@@ -1,13 +1,12 @@
 """The year's cube, summaries and tables, still in the work folder."""
 
-from pm25grid.stages.model import YearModel
-
 from pm25grid.config.features import FeatureSettings
 from pm25grid.layers import load_arrays, load_layers
 from pm25grid.monitors.network import Monitors
 from pm25grid.outputs.cube import write_aod, write_cube
 from pm25grid.outputs.summaries import write_summaries
 from pm25grid.predictors.features import build_features
+from pm25grid.stages.model import YearModel
 from pm25grid.workflow.assembly import gather_provenance, write_aod_example, write_tables
 from pm25grid.workflow.job import running
 
@@ -21,9 +20,7 @@ with running(snakemake) as job:
     model = YearModel.load(job.input("model") / "model")
     static = [layer for layer in load_layers(*job.inputs["layers"]) if layer.starts is None]
     settings = FeatureSettings(**job.recipe["features"])
-    distance, unlike = model.describe(
-        build_features(static, grid.places, job.days[:1], settings, grid.resolution)
-    )
+    distance, unlike = model.describe(build_features(static, grid.places, job.days[:1], settings, grid.resolution))
     totals = write_cube(
         results / f"pm25_{year}.nc",
         grid,

@@ -4,7 +4,6 @@ from pm25grid.config.cleaning import CleaningSettings
 from pm25grid.monitors.clean import clean_monitors
 from pm25grid.monitors.exclusions import read_exclusions
 from pm25grid.monitors.readings import Readings
-
 from pm25grid.tables.write import write_table
 from pm25grid.workflow.job import running
 

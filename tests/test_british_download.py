@@ -88,9 +88,7 @@ def test_the_british_config_runs_from_an_empty_cache_and_downloads_once(tmp_path
     assert np.corrcoef(pm25[..., :-1].ravel(), truth.ravel())[0, 1] > 0.75
     assert pm25[..., :-1].mean() == pytest.approx(truth.mean(), rel=0.25)
     assert not list(cache.rglob("MCD19A2*.hdf"))
-    written = [
-        file.read_bytes() for file in [*project.folder.rglob("*"), *cache.rglob("*")] if file.is_file()
-    ]
+    written = [file.read_bytes() for file in [*project.folder.rglob("*"), *cache.rglob("*")] if file.is_file()]
     for secret in (KEY, TOKEN):
         assert not any(secret.encode() in content for content in [printed.encode(), *written])
 
@@ -103,9 +101,7 @@ def test_two_logins_cover_every_download_of_every_year(name, monkeypatch):
     sources = [source for source in map(build_source, settings.sources.values()) if source.downloads]
     assert len(sources) > 14
     for year in settings.years:
-        assert not [
-            fault for each in sources for fault in each.problems(settings.grid.box(), settings.days(year))
-        ]
+        assert not [fault for each in sources for fault in each.problems(settings.grid.box(), settings.days(year))]
 
 
 @pytest.mark.parametrize("name", ["gb", "paper"])

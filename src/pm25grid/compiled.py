@@ -35,15 +35,14 @@ def compiled(function: Callable[..., Any]) -> Any:
 
 def inlined(function: Callable[..., Any]) -> Any:
     """A part of a `@compiled` kernel. It cannot be called from Python, and so compiles sooner."""
-    return numba.njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)(
-        function
-    )
+    return numba.njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
 
 
 class _Cache(caching.NullCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         self.name = f"{function.__module__}.{function.__qualname__}"
         self.source = Path(function.__code__.co_filename)
+        self.digest = _sources(self.source)  # now, while the files still hold the code that was imported
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         name = self._entry(signature, context.codegen())
@@ -67,7 +66,7 @@ class _Cache(caching.NullCache):
 
     def _entry(self, signature: Any, codegen: Any) -> str:
         versions = sys.version, numba.__version__, numba.config.BOUNDSCHECK
-        key = repr((signature, codegen.magic_tuple(), versions, _sources(self.source)))
+        key = repr((signature, codegen.magic_tuple(), versions, self.digest))
         return f"{self.name}-{hashlib.sha256(key.encode()).hexdigest()[:24]}.nbc"
 
 

@@ -110,9 +110,7 @@ class Scatter:
     def _inverse(self) -> np.ndarray:
         system = np.ones((len(self.x) + 1,) * 2)
         # The nugget of a metre lets stations share a place.
-        system[:-1, :-1] = np.hypot(*(axis[:, None] - axis for axis in (self.x, self.y))) - np.eye(
-            len(self.x)
-        )
+        system[:-1, :-1] = np.hypot(*(axis[:, None] - axis for axis in (self.x, self.y))) - np.eye(len(self.x))
         system[-1, -1] = 0
         return np.linalg.inv(system)
 

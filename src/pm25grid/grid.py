@@ -140,9 +140,7 @@ class Grid:
 
     def save(self, path: Path | str) -> None:
         with writing(path) as partial, partial.open("wb") as file:
-            np.savez_compressed(
-                file, crs=self.crs, resolution=self.resolution, bounds=self.bounds, mask=self.mask
-            )
+            np.savez_compressed(file, crs=self.crs, resolution=self.resolution, bounds=self.bounds, mask=self.mask)
 
     @classmethod
     def load(cls, path: Path | str) -> Self:

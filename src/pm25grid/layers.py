@@ -98,9 +98,7 @@ def load_layers(*folders: Path | str) -> list[Layer]:
             values = np.asarray(np.load(folder / f"{number}.npy", "r"))
             starts, stops = (_as_days(entry[key]) for key in ("starts", "stops"))
             geometry = geometries[entry["geometry"]]
-            layers.append(
-                Layer(entry["name"], values, geometry, entry["units"], starts, stops, entry["role"])
-            )
+            layers.append(Layer(entry["name"], values, geometry, entry["units"], starts, stops, entry["role"]))
     return layers
 
 

@@ -32,7 +32,7 @@ def fit_forest(
     if learner == "sklearn":
         from pm25grid.forest.scikit import fit
     else:
-        from pm25grid.forest.fitting import fit  # type: ignore[assignment]
+        from pm25grid.forest.fitting import fit
 
     check_columns(columns, len(columns))
     check_rows(day, cell, target, weight)

@@ -44,9 +44,7 @@ def test_all_faults_come_at_once():
 
 
 def test_overrides_lie_over_the_users_keys_which_lie_over_the_preset():
-    config = resolve(
-        preset="paper", overrides={2020: {"stage3": {"trees": 7}, "predictors": {"weather": None}}}
-    )
+    config = resolve(preset="paper", overrides={2020: {"stage3": {"trees": 7}, "predictors": {"weather": None}}})
     first, second = config.by_year[2019], config.by_year[2020]
     assert (first.stage3.trees, second.stage3.trees, second.stage3.tried) == (10, 7, 20)
     assert (first.stage2.trees, first.stage2.max_rows, first.features.wind) == (50, None, "direction")

@@ -62,9 +62,7 @@ def test_calendar_and_monthly_steps_in_a_leap_year():
 @pytest.mark.parametrize(("u", "v", "degrees"), [(1, 0, 270), (0, 1, 180), (-1, -1, 45)])
 def test_wind_direction_is_where_it_comes_from(u, v, degrees):
     ones = np.ones_like(field().values)
-    wind = [
-        replace(field(name, role=name), values=ones * value) for name, value in (("wind_u", u), ("wind_v", v))
-    ]
+    wind = [replace(field(name, role=name), values=ones * value) for name, value in (("wind_u", u), ("wind_v", v))]
     np.testing.assert_allclose(table(wind, wind="direction")["wind_direction"], degrees, atol=1e-3)
 
 
@@ -105,9 +103,7 @@ def test_missing_days_and_cells_are_named():
 def test_surroundings_keep_totals_and_fall_off_with_distance():
     values = np.zeros(GRID.shape, "f4")
     values[20, 20] = 100
-    (wide,) = surroundings(
-        [Layer("roads", values.reshape(1, -1), Lattice.of(GRID), "m", role="land_use")], [4]
-    )
+    (wide,) = surroundings([Layer("roads", values.reshape(1, -1), Lattice.of(GRID), "m", role="land_use")], [4])
     assert wide.name == "roads_4km" and wide.values.sum() == pytest.approx(100, rel=1e-3)
     assert (np.diff(wide.values.reshape(GRID.shape)[20, 20:27]) < 0).all()
 

@@ -37,9 +37,7 @@ def world(tmp_path_factory):
     GRID.save(folder / "grid.npz")
     refined = refine(cams, GRID, DAYS, 10)
     save_layers(refined, folder / "fitted")
-    scores = fit_aod(
-        satellite, refined, GRID, DAYS, AodSettings(trees=8, max_rows=9000), folder / "fitted", **LEARNING
-    )
+    scores = fit_aod(satellite, refined, GRID, DAYS, AodSettings(trees=8, max_rows=9000), folder / "fitted", **LEARNING)
     return FillBlock(folder / "grid.npz", folder / "fitted", folder / "satellite", ""), truth, seen, scores
 
 

@@ -182,9 +182,7 @@ def test_a_killed_run_leaves_neither_lock_nor_litter(server, tmp_path):
 
 def test_an_original_stays_while_another_run_uses_it(server, tmp_path):
     path, cache = get(server, tmp_path), Cache(DownloadSettings(cache=tmp_path))
-    with start_python(
-        tmp_path, f"cache.store({NAME!r}, None, address=''); print(flush=True); input()"
-    ) as other:
+    with start_python(tmp_path, f"cache.store({NAME!r}, None, address=''); print(flush=True); input()") as other:
         other.stdout.readline()
         cache.discard(path)
         assert path.exists()

@@ -8,10 +8,10 @@ from pm25grid.forest import ForestRegressor
 from pm25grid.forest.binning import Planes
 
 
-def codes(training, values=None, static=False):
+def codes(training, values=None, cells=0):
     training = np.asarray(training, np.float32)
     values = training if values is None else np.asarray(values, np.float32)
-    planes = Planes.of(0, training, static)
+    planes = Planes.of(0, training, cells)
     out = np.empty((len(planes), len(values)), np.uint8)
     for plane in range(len(planes)):
         planes.encode(plane, values, out[plane])
@@ -62,4 +62,4 @@ def test_every_day_of_the_year_can_have_its_own_value():
 
 @pytest.mark.parametrize(("cells", "fewest", "most"), [(400, 250, 256), (240_000, 980, 1021)])
 def test_a_static_column_is_as_fine_as_the_grid(cells, fewest, most):
-    assert fewest <= len(set(bins(np.random.default_rng(4).random(cells), static=True))) <= most
+    assert fewest <= len(set(bins(np.random.default_rng(4).random(cells), cells=cells))) <= most

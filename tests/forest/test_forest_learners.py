@@ -26,9 +26,7 @@ def table():
         Column.of(random.random((1, CELLS)), DAYS, CELLS),
         Column.of(np.arange(DAYS)[:, None], DAYS, CELLS),
         Column(coarse, np.arange(DAYS, dtype=np.int32) + 5, np.arange(CELLS, dtype=np.int32) // 90 * 7),
-        Column(
-            coarse[:3, ::2], np.arange(DAYS, dtype=np.int32) // 31, np.arange(CELLS, dtype=np.int32)[::-1]
-        ),
+        Column(coarse[:3, ::2], np.arange(DAYS, dtype=np.int32) // 31, np.arange(CELLS, dtype=np.int32)[::-1]),
     ]
     day, cell = random.integers(DAYS, size=9000), random.integers(CELLS, size=9000)
     signal = 3 * columns[3].at(day, cell) + 2 * columns[1].at(day, cell)
@@ -63,9 +61,7 @@ def test_any_block_equals_the_rows_to_the_last_bit(table, fits, learner, days, f
 def test_the_whole_grid_equals_the_rows_for_large_and_small_trees(table, min_split):
     forest = fit_forest("forest", *table, ForestOptions(18, 1, min_split), seed=0).forest
     day, cell = np.indices((DAYS, CELLS)).reshape(2, -1)
-    np.testing.assert_array_equal(
-        forest.predict_grid(table[0]).ravel(), forest.predict_rows(table[0], day, cell, 2)
-    )
+    np.testing.assert_array_equal(forest.predict_grid(table[0]).ravel(), forest.predict_rows(table[0], day, cell, 2))
 
 
 @both

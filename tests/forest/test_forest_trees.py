@@ -29,9 +29,7 @@ def squared_error(model, X, y, weight=None):
     seed=st.integers(0, 2**30),
 )
 @pytest.mark.parametrize("repeat", range(5))
-def test_a_split_is_as_good_as_the_exact_best(
-    repeat, rows, columns, levels, min_leaf, weighted, missing, seed
-):
+def test_a_split_is_as_good_as_the_exact_best(repeat, rows, columns, levels, min_leaf, weighted, missing, seed):
     random = np.random.default_rng([seed, repeat])
     X = random.integers(levels, size=(rows, columns)).astype(float)
     y = random.normal(size=rows) + 0.5 * (X[:, -1] > levels / 3)
@@ -60,9 +58,7 @@ def test_a_deep_tree_and_its_importances_match_scikit_learn():
 def test_leaves_are_weighted_means_of_enough_rows(rows, min_leaf):
     random = np.random.default_rng(1)
     X, y, weight = random.random((rows, 3)), random.standard_t(2, rows), random.uniform(0.1, 5, rows)
-    values, leaf = np.unique(
-        one_tree(min_samples_leaf=min_leaf).fit(X, y, weight).predict(X), return_inverse=True
-    )
+    values, leaf = np.unique(one_tree(min_samples_leaf=min_leaf).fit(X, y, weight).predict(X), return_inverse=True)
     assert min_leaf <= np.bincount(leaf).min() < 1.2 * min_leaf
     np.testing.assert_allclose(values, np.bincount(leaf, weight * y) / np.bincount(leaf, weight), atol=1e-5)
 

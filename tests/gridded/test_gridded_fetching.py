@@ -80,15 +80,11 @@ def test_era5_over_a_leap_day_from_zips_with_mixed_versions(store, fetch):
 
 def test_era5_land_on_31_december_on_st_kilda(store, fetch):
     days, island = days_between("2016-12-30", "2016-12-31"), around(-8.58, 57.81)
-    source, files, layers = fetch(
-        "era5_land", days, island, variables=["temperature", "precipitation"], hours=[0, 12]
-    )
+    source, files, layers = fetch("era5_land", days, island, variables=["temperature", "precipitation"], hours=[0, 12])
     assert not source.provisional(files)
     rain, temperature = layers["precipitation"], layers["temperature"]
     land = ~np.isnan(rain.values[0])
-    np.testing.assert_allclose(
-        rain.values[:, land], 1000 * truth("tp", rain, days, range(1, 25)).sum(1)[:, land], 1e-4
-    )
+    np.testing.assert_allclose(rain.values[:, land], 1000 * truth("tp", rain, days, range(1, 25)).sum(1)[:, land], 1e-4)
     expected = truth("t2m", temperature, days, [0, 12]).mean(1) - 273.15
     np.testing.assert_allclose(temperature.values[:, land], expected[:, land], atol=1e-3)
     (filled,), counts = complete([rain], island, days, source.max_gap)
@@ -102,9 +98,7 @@ def test_uerra_is_cropped_on_arrival_and_its_wind_blows_from_its_direction(store
     assert sorted(kept(cache)) == sorted(files) and layers["humidity"].values.shape[1] < 200
     speed, angle = (truth(name, layers["wind_u"], FOUR_DAYS, [0, 12]) for name in ("si10", "wdir10"))
     towards = speed * np.exp(1j * np.radians(270 - angle))
-    np.testing.assert_allclose(
-        layers["wind_u"].values + 1j * layers["wind_v"].values, towards.mean(1), atol=1e-3
-    )
+    np.testing.assert_allclose(layers["wind_u"].values + 1j * layers["wind_v"].values, towards.mean(1), atol=1e-3)
     assert (layers["humidity"].geometry.nearest(LONDON.places) >= 0).all()
 
 
@@ -123,18 +117,14 @@ def test_cams_aod_has_35_layers(fetch):
         ("550nm_12h", "aod550", 12),
         ("1240nm_21h", "aod1240", 21),
     ]:
-        np.testing.assert_allclose(
-            layers[name].values, truth(variable, layers[name], LEAP, [hour])[:, 0], 1e-5
-        )
+        np.testing.assert_allclose(layers[name].values, truth(variable, layers[name], LEAP, [hour])[:, 0], 1e-5)
 
 
 @pytest.mark.parametrize(("name", "step", "assimilates"), [("cams_pm25", 3, False), ("cams_europe", 1, True)])
 def test_transport_models_are_in_micrograms(fetch, name, step, assimilates):
     source, _, layers = fetch(name, LEAP)
     layer = layers["pm25"]
-    np.testing.assert_allclose(
-        layer.values, 1e9 * truth("pm2p5", layer, LEAP, range(0, 24, step)).mean(1), 1e-4
-    )
+    np.testing.assert_allclose(layer.values, 1e9 * truth("pm2p5", layer, LEAP, range(0, 24, step)).mean(1), 1e-4)
     assert (layer.role, source.assimilates_monitors) == ("transport_model", assimilates)
 
 
@@ -165,9 +155,7 @@ def test_old_provisional_data_is_renewed_and_final_data_is_not(store, fetch, mon
 
 
 def test_a_request_that_is_too_large_is_split_once_for_all(store, fetch):
-    store.refuse = lambda _, request: (
-        TOO_LARGE if len(request["day"]) * len(request["variable"]) > 1 else None
-    )
+    store.refuse = lambda _, request: TOO_LARGE if len(request["day"]) * len(request["variable"]) > 1 else None
     _, files, layers = fetch(variables=["temperature", "pressure"])
     assert len(files) == 8
     assert_true_temperature(layers)

@@ -61,9 +61,7 @@ def test_any_layout_gives_the_same_days(flipped, east, dimensions, cuts, shuffle
         edges = [0, *sorted(cuts), 72]
         for number in range(len(edges) - 1):
             part = data.isel(time=slice(edges[number], edges[number + 1] + overlap))
-            part = (
-                part.isel(time=np.random.default_rng(0).permutation(part.sizes["time"])) if shuffled else part
-            )
+            part = part.isel(time=np.random.default_rng(0).permutation(part.sizes["time"])) if shuffled else part
             path = Path(name, f"{9 - number}.nc")
             if storage == "packed":
                 packing = {
@@ -116,9 +114,7 @@ def test_a_file_for_each_day_with_a_scalar_time(tmp_path):
     data = hourly("pm2p5", "kg m-3", stamps)
     files = saved(tmp_path, *(data.isel(time=day) for day in range(20)))
     layer = read(files, LONDON, FIRST, "2020-03-18", source="netcdf", role="transport_model")["pm2p5"]
-    np.testing.assert_allclose(
-        layer.values, 1e9 * field("pm2p5", stamps, *layer.geometry.centres(LONLAT).T), 1e-5
-    )
+    np.testing.assert_allclose(layer.values, 1e9 * field("pm2p5", stamps, *layer.geometry.centres(LONLAT).T), 1e-5)
     assert (layer.units, layer.role) == ("µg/m³", "transport_model")
 
 
@@ -193,9 +189,7 @@ def test_both_kinds_of_rain_give_the_days_total_and_are_not_confused(tmp_path, s
 
 def test_era5_land_rain_needs_the_next_midnight(tmp_path):
     axes = np.arange(-1, 1, 0.1), np.arange(52, 51, -0.1)
-    file = write(
-        tmp_path / "rain.nc", {"tp": running_rain(STAMPS[:72], *np.meshgrid(*axes))}, STAMPS[:72], *axes
-    )
+    file = write(tmp_path / "rain.nc", {"tp": running_rain(STAMPS[:72], *np.meshgrid(*axes))}, STAMPS[:72], *axes)
     with pytest.raises(InputError, match=r"2020-03-02 00:00.*ends at 00:00 on the next"):
         read(file, LONDON, FIRST, LAST, source="era5_land")
 
@@ -274,13 +268,9 @@ def test_a_declared_projection_is_followed(tmp_path, crs):
     )
     forward = Transformer.from_crs(LONLAT, CRS.from_cf(mapping), always_xy=True)
     x, y = (centre + step * np.arange(-50, 50) for centre in forward.transform(-0.128, 51.507))
-    data, _ = position_map(
-        x, y, lambda *xy: forward.transform(*xy, direction="INVERSE"), DAYS, "v", names, ""
-    )
+    data, _ = position_map(x, y, lambda *xy: forward.transform(*xy, direction="INVERSE"), DAYS, "v", names, "")
     data["v"].attrs["grid_mapping"] = "crs"
-    layer = read(saved(tmp_path, data.assign(crs=((), 0, mapping))), LONDON, FIRST, LAST, source="netcdf")[
-        "v"
-    ]
+    layer = read(saved(tmp_path, data.assign(crs=((), 0, mapping))), LONDON, FIRST, LAST, source="netcdf")["v"]
     assert value_at(layer, -0.128, 51.507, LAST) == pytest.approx(53.507, abs=1e-3)
 
 

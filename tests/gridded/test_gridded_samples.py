@@ -52,9 +52,7 @@ SPOTS = [
 @pytest.mark.parametrize(("file", "settings", "day", "latitude", "longitude", "expected"), SPOTS)
 def test_spot_value(real_data, file, settings, day, latitude, longitude, expected):
     layers = read(real_data / "formats" / file, around(longitude, latitude), day, day, **settings)
-    assert value_at(next(iter(layers.values())), longitude, latitude, day) == pytest.approx(
-        expected, rel=2e-5
-    )
+    assert value_at(next(iter(layers.values())), longitude, latitude, day) == pytest.approx(expected, rel=2e-5)
 
 
 REFUSALS = [

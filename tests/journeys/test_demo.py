@@ -44,9 +44,7 @@ def test_the_cube_is_right_where_there_are_no_monitors(fields):
     assert within.to_numpy()[:, remote].mean() > 0.93
 
 
-@pytest.mark.parametrize(
-    ("axis", "shift"), [(0, 1), (0, -1), (1, 1), (1, -1), (2, 1), (2, -1), (1, 0), (2, 0)]
-)
+@pytest.mark.parametrize(("axis", "shift"), [(0, 1), (0, -1), (1, 1), (1, -1), (2, 1), (2, -1), (1, 0), (2, 0)])
 def test_a_shifted_or_flipped_cube_would_fit_worse(fields, axis, shift):
     cube, truth, _ = fields
     predicted = cube.pm25.to_numpy()

@@ -36,9 +36,7 @@ def test_the_demo_and_a_run_from_an_install(demo, tmp_path, kind):
     project = Project(tmp_path / "demo")
     project.call(command, "demo", ".")
     np.testing.assert_array_equal(project.values(2020), demo.values(2020))
-    assert "write the cube" in project.call(
-        command, "run", "config.yaml", "--years", "2019", "--from-stage", "cube"
-    )
+    assert "write the cube" in project.call(command, "run", "config.yaml", "--years", "2019", "--from-stage", "cube")
 
 
 def test_the_conda_environment_read_only_and_without_a_home():

@@ -61,17 +61,13 @@ def points(*places, **columns):
 @given(SEEDS, st.sampled_from(["cell", "bilinear"]))
 def test_daily_series(cubes, truth, seed, method):
     rng = np.random.default_rng(seed)
-    coast = [
-        (525_000 + 1286 * step + rng.uniform(-1500, 1500), 150_000 + 1000 * step) for step in range(1, 9)
-    ]
+    coast = [(525_000 + 1286 * step + rng.uniform(-1500, 1500), 150_000 + 1000 * step) for step in range(1, 9)]
     table = points(*coast, *zip(*scattered(rng, 8).values(), strict=True))
     linked = link_points(table, cubes, method=method)
     for row in table.itertuples():
         own = linked[linked["id"] == str(row.id)]
         assert own["date"].tolist() == DAYS.tolist()
-        np.testing.assert_allclose(
-            own["pm25"], slow_series(truth, row.easting, row.northing, method), atol=2e-4
-        )
+        np.testing.assert_allclose(own["pm25"], slow_series(truth, row.easting, row.northing, method), atol=2e-4)
         assert (own["reason"].isna() == own["pm25"].notna()).all()
 
 
@@ -146,16 +142,12 @@ def test_windows_around_an_event_and_trimesters(cubes, truth):
     assert before["pm25"][0] == pytest.approx(series["2019-11-03":"2019-11-09"].mean(), abs=2e-4)
     assert (before["reason"][1], before["coverage"][1]) == ("outside_years", round(9 / 365, 4))
     pregnancy = link_histories(table, cubes, pregnancy=["lmp", "birth"]).set_index("window")
-    assert pregnancy["pm25"]["trimester1"] == pytest.approx(
-        series["2019-11-10":"2020-02-15"].mean(), abs=2e-4
-    )
+    assert pregnancy["pm25"]["trimester1"] == pytest.approx(series["2019-11-10":"2020-02-15"].mean(), abs=2e-4)
     assert pregnancy["reason"][1:].tolist() == ["outside_years", "empty_window", "outside_years"]
 
 
 def test_listed_windows_lose_nobody(cubes, tmp_path):
-    (tmp_path / "w.csv").write_text(
-        "id,window,start,end\n0,a,2020-01-01,2020-01-31\n7,a,2020-01-01,2020-01-31\n"
-    )
+    (tmp_path / "w.csv").write_text("id,window,start,end\n0,a,2020-01-01,2020-01-31\n7,a,2020-01-01,2020-01-31\n")
     table = points(LAND, LAND, start="2000-01-01", end=None)
     linked = link_histories(table, cubes, windows=str(tmp_path / "w.csv"))
     assert linked[["id", "reason"]].fillna("").values.tolist() == [
@@ -170,10 +162,7 @@ def test_postcodes_identifiers_and_the_record(cubes, truth, tmp_path, capsys):
     (tmp_path / "people.csv").write_text('ID;Postcode\n007;ab12cd\nNA;ZZ9 9ZZ\n"=1+1";AB1  2CD\n')
     command = ["link", "points", str(tmp_path / "people.csv"), "--postcodes", str(tmp_path / "lookup.csv")]
     for name in ("out.csv", "out.parquet"):
-        assert (
-            main([*command, "--cubes", str(cubes), "--end", "2019-11-01", "--output", str(tmp_path / name)])
-            == 0
-        )
+        assert main([*command, "--cubes", str(cubes), "--end", "2019-11-01", "--output", str(tmp_path / name)]) == 0
     parquet = pd.read_parquet(tmp_path / "out.parquet")
     assert parquet["id"].tolist() == ["007", "NA", "=1+1"]
     assert list(parquet) == ["id", "date", "pm25", "reason"]
@@ -220,9 +209,7 @@ def test_another_groups_axes_in_any_order_and_direction(truth, tmp_path, order):
 
 
 def write_areas(path, polygons, ids=None):
-    gpd.GeoDataFrame(
-        {"id": ids or [f"0{n}" for n in range(len(polygons))]}, geometry=polygons, crs=27700
-    ).to_file(path)
+    gpd.GeoDataFrame({"id": ids or [f"0{n}" for n in range(len(polygons))]}, geometry=polygons, crs=27700).to_file(path)
     return path
 
 
@@ -230,12 +217,8 @@ def write_areas(path, polygons, ids=None):
 @given(SEEDS)
 def test_areas_by_exact_fractions(cubes, truth, tmp_path_factory, seed):
     rng = np.random.default_rng(seed)
-    centres = zip(
-        rng.uniform(490_000, 530_000, 3), rng.uniform(175_000, 210_000, 3), (90, 1500, 4000), strict=True
-    )
-    polygons = [
-        shapely.Point(x, y).buffer(r, 2) - shapely.Point(x, y).buffer(r / 3, 1) for x, y, r in centres
-    ]
+    centres = zip(rng.uniform(490_000, 530_000, 3), rng.uniform(175_000, 210_000, 3), (90, 1500, 4000), strict=True)
+    polygons = [shapely.Point(x, y).buffer(r, 2) - shapely.Point(x, y).buffer(r / 3, 1) for x, y, r in centres]
     linked = link_areas(write_areas(tmp_path_factory.mktemp("a") / "a.gpkg", polygons), cubes)
     x, y = np.meshgrid(truth.x, truth.y)
     cells = shapely.box(x - 500, y - 500, x + 500, y + 500)
@@ -248,9 +231,7 @@ def test_areas_by_exact_fractions(cubes, truth, tmp_path_factory, seed):
 def test_small_areas_add_up_to_large_ones_and_nobody_is_lost(cubes, truth, tmp_path):
     rng = np.random.default_rng(0)
     homes = pd.DataFrame({"x": rng.integers(990, 1021, 300) * 500, "y": rng.integers(380, 410, 300) * 500})
-    homes.assign(population=(people := rng.integers(0, 900, 300))).to_csv(
-        tmp_path / "people.csv", index=False
-    )
+    homes.assign(population=(people := rng.integers(0, 900, 300))).to_csv(tmp_path / "people.csv", index=False)
     small = [
         shapely.box(x, y, x + 2500, y + 5000)
         for x in range(495_000, 510_000, 2500)
@@ -273,9 +254,7 @@ def test_small_areas_add_up_to_large_ones_and_nobody_is_lost(cubes, truth, tmp_p
         means[home.Index] = slow_series(truth, home.x, home.y)[:30].mean()
     means = pd.Series(means)[inside]
     assert whole.pm25 == pytest.approx(np.average(means, weights=people[inside]), abs=2e-4)
-    assert whole.pm25 == pytest.approx(
-        np.average(parts["pm25"][:18], weights=parts["population"][:18]), abs=2e-4
-    )
+    assert whole.pm25 == pytest.approx(np.average(parts["pm25"][:18], weights=parts["population"][:18]), abs=2e-4)
     assert (
         0
         < whole.population_above
@@ -296,9 +275,7 @@ def test_a_population_raster(cubes, truth, tmp_path):
     path = write_areas(tmp_path / "a.gpkg", [shapely.box(490_000, 190_000, 500_000, 196_000)])
     linked = link_areas(path, cubes, population=str(tmp_path / "people.tif"))
     box = {"x": slice(490_000, 500_000), "y": slice(196_000, 190_000)}
-    np.testing.assert_allclose(
-        linked["pm25"], truth.sel(box).weighted(people.sel(box)).mean(["x", "y"]), atol=2e-4
-    )
+    np.testing.assert_allclose(linked["pm25"], truth.sel(box).weighted(people.sel(box)).mean(["x", "y"]), atol=2e-4)
 
 
 @pytest.mark.parametrize("which", ["ours", "lshtm"])
@@ -314,10 +291,7 @@ def test_areas_and_points_agree_with_exactextract(cubes, real_data, tmp_path, wh
         x, y = rng.uniform(left + 4000, right - 4000, 12), rng.uniform(bottom + 4000, top - 4000, 12)
         shapes = write_areas(tmp_path / "a.gpkg", list(shapely.buffer(shapely.points(x, y), 3300)))
         expected = exact_extract(raster, gpd.read_file(shapes), "mean", output="pandas").to_numpy(float)
-        sampled = (
-            np.ma.array(list(raster.sample(zip(x, y, strict=True), masked=True))).astype(float)
-            * raster.scales[0]
-        )
+        sampled = np.ma.array(list(raster.sample(zip(x, y, strict=True), masked=True))).astype(float) * raster.scales[0]
     areas = link_areas(shapes, path, min_coverage=1e-4)
     np.testing.assert_allclose(areas["pm25"].to_numpy().reshape(12, -1), expected, atol=1e-3)
     linked = link_points(points(*zip(x, y, strict=True)), path)["pm25"].to_numpy().reshape(12, -1)

@@ -42,9 +42,7 @@ def nasa(request, tmp_path, monkeypatch, no_real_login):
 @pytest.fixture
 def fetch(tmp_path):
     def fetch(source=MAIAC, grid=GRID, days=DAYS, **options):
-        return source.fetch(
-            grid, days, Cache(DownloadSettings(cache=tmp_path / "cache", retry_wait=0, **options))
-        )
+        return source.fetch(grid, days, Cache(DownloadSettings(cache=tmp_path / "cache", retry_wait=0, **options)))
 
     return fetch
 

@@ -64,9 +64,7 @@ def test_each_cell_gets_the_mean_of_its_pixels_good_orbits(tmp_path_factory, see
     for number, day in enumerate(DAYS):
         for window in windows_over(GRID, margin=int(random.integers(2, 9))):
             shape = random.integers(1, 6), window.rows, window.columns
-            layers = [
-                random.choice([np.nan, -0.2, -0.05, 0.1, 0.731, 2.5, 8.0, 9.0], shape) for _ in range(2)
-            ]
+            layers = [random.choice([np.nan, -0.2, -0.05, 0.1, 0.731, 2.5, 8.0, 9.0], shape) for _ in range(2)]
             layers.append(random.choice([np.nan, 0.0, 0.05, 0.1, 0.1001], shape))
             layers.append(random.choice([CLEAR, CLEAR, SMOKE, 9, 0, 2, 33, 257, 865, 1283], shape))
             written.append((number, window, layers))
@@ -99,9 +97,7 @@ def test_a_cloudy_day_is_empty_but_a_lost_granule_is_named(files, tmp_path):
     for window in windows_over(GRID):
         write_plain(tmp_path, DAYS[1], window, quality=CLOUDY)
     assert set(read(files).day) == {0, 2}
-    with pytest.raises(
-        InputError, match=r"tile h17v03 on 2020-02-29; tile h18v03 on 2020-02-29 to 2020-03-01"
-    ):
+    with pytest.raises(InputError, match=r"tile h17v03 on 2020-02-29; tile h18v03 on 2020-02-29 to 2020-03-01"):
         read([*files[:2], files[4]])
 
 

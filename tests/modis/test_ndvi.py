@@ -43,9 +43,7 @@ def test_real_granules(real_data, product, crs, longitude, latitude, first, stop
     assert layer.values[0, layer.geometry.nearest(grid.places)] == pytest.approx([spot], abs=1e-6)
     assert (str(layer.starts[0]), str(layer.stops[0])) == (first, stop)
     if valid:
-        assert (np.isfinite(layer.values).sum(), np.nanmean(layer.values)) == pytest.approx(
-            (valid, mean), abs=1e-5
-        )
+        assert (np.isfinite(layer.values).sum(), np.nanmean(layer.values)) == pytest.approx((valid, mean), abs=1e-5)
 
 
 def test_tiles_join_without_a_shift(tmp_path):
@@ -62,9 +60,7 @@ def test_tiles_join_without_a_shift(tmp_path):
 
 def test_the_map_applies_the_british_datum_shift():
     places = Places("EPSG:27700", np.array([530_000.0]), np.array([180_000.0]))
-    np.testing.assert_allclose(
-        places.within(sinusoidal.SINUSOIDAL), sinusoidal.project(*places.lonlat), atol=5
-    )
+    np.testing.assert_allclose(places.within(sinusoidal.SINUSOIDAL), sinusoidal.project(*places.lonlat), atol=5)
 
 
 def test_dark_months_borrow_from_the_nearest_ones(tmp_path):

@@ -56,8 +56,7 @@ def test_hours_and_days_against_a_plain_loop(seed):
     hourly[random.random(hourly.shape) < np.array([0, 0.25, 0.41])[:, None, None]] = np.nan
     hours = days[0] + np.arange(61 * 24).astype("timedelta64[h]")
     rows = pd.concat(
-        measurements(code, "pm25", hours, site.ravel(), False, False)
-        for code, site in zip("abc", hourly, strict=True)
+        measurements(code, "pm25", hours, site.ravel(), False, False) for code, site in zip("abc", hourly, strict=True)
     )
     sites = network("N", a=(0, ONE), b=(1000, ONE), c=(2000, ONE)).sites
     monitors, dropped = clean({"n": Readings(sites, daily_means(rows, days, Counter()), Counter())}, days)
@@ -80,9 +79,7 @@ def test_each_pollutant_needs_thirty_days():
 def test_a_daily_value_stands_in_only_where_the_hours_fall_short():
     readings = network("N", a=(0, ONE))
     hourly = readings.values[:2].assign(value=99.0, hours=[18, 17], provisional=True)
-    monitors, _ = clean(
-        {"n": Readings(readings.sites, pd.concat([hourly, readings.values]), Counter())}, DAYS
-    )
+    monitors, _ = clean({"n": Readings(readings.sites, pd.concat([hourly, readings.values]), Counter())}, DAYS)
     assert monitors.pm25[:2, 0].tolist() == [99, ONE[1]]
     assert monitors.provisional[:2, 0].tolist() == [True, False]
 

@@ -30,9 +30,7 @@ def with_integer_times(path, **frames):
     seconds = frame["date"].to_numpy("datetime64[s]").astype(np.int32)
     data = convert_python_to_r_data({name: frame.assign(date=seconds)}, file_type="rda")
     vector = data.object.value[0].value[0]
-    vector.attributes = ConverterFromPythonToR().convert_to_r_attributes(
-        {"class": np.array(["POSIXct", "POSIXt"])}
-    )
+    vector.attributes = ConverterFromPythonToR().convert_to_r_attributes({"class": np.array(["POSIXct", "POSIXt"])})
     vector.info.attributes = vector.info.object = True
     unparse_file(path, data, file_type="rda")
 
@@ -176,9 +174,7 @@ def test_imperials_layout_without_raw_teom(tmp_path, save):
         "pm10_raw": 7.0,
     }
     save(tmp_path / "MY1_2020.RData", x=hours(2020, **columns))
-    readings = read(
-        Openair(source="openair", network="imperial", files=str(tmp_path / "*.RData")), year(2020)
-    )
+    readings = read(Openair(source="openair", network="imperial", files=str(tmp_path / "*.RData")), year(2020))
     assert rows_of(readings, "MY1")["value"].tolist() == [5, 6, 6]
     assert rows_of(readings, "MY1", "pm10")["value"].to_dict() == {pd.Timestamp("2020"): 9}
 

@@ -18,9 +18,7 @@ def near(number):
 
 def rdata(real_data, name):
     folder = real_data / "gb/openair-rdata"
-    return Openair(
-        source="openair", files=str(folder / f"{name}.RData"), metadata=str(folder / "AURN_metadata.RData")
-    )
+    return Openair(source="openair", files=str(folder / f"{name}.RData"), metadata=str(folder / "AURN_metadata.RData"))
 
 
 def ukair(real_data, name, sites="openair-rdata/AURN_metadata.RData", **settings):
@@ -30,9 +28,7 @@ def ukair(real_data, name, sites="openair-rdata/AURN_metadata.RData", **settings
 
 def table(real_data, name):
     folder = real_data / "gb" / name
-    return Table(
-        source="table", sites=str(folder / "sites.csv"), observations=str(folder / "observations.csv.gz")
-    )
+    return Table(source="table", sites=str(folder / "sites.csv"), observations=str(folder / "observations.csv.gz"))
 
 
 @pytest.mark.parametrize(

@@ -17,9 +17,7 @@ def source(tmp_path):
     def build(observations, sites=SITES, **settings):
         (tmp_path / "sites.csv").write_text(sites, encoding="utf-8")
         (tmp_path / "obs.csv").write_text(observations, encoding="utf-8")
-        return Table(
-            source="table", sites=str(tmp_path / "sites.csv"), observations=str(tmp_path / "obs*"), **settings
-        )
+        return Table(source="table", sites=str(tmp_path / "sites.csv"), observations=str(tmp_path / "obs*"), **settings)
 
     return build
 
@@ -37,8 +35,7 @@ def hourly(spell, header="site_id,time,pm25"):
         (hourly(lambda t: f"{t:%d/%m/%Y},{t.hour + 1}:00", "Site Code,Date,Time,PM2.5 (µg/m³)"), {}),
         (hourly(lambda t: f"{t:%F %T}".removesuffix(" 00:00:00"), "code,date,pm2_5_ugm3"), {}),
         (
-            hourly(lambda t: f"{t:%F %T},PM2.5", "site,datetime,species,value")
-            + "007,2020-06-13 01:00,NO2,80\n",
+            hourly(lambda t: f"{t:%F %T},PM2.5", "site,datetime,species,value") + "007,2020-06-13 01:00,NO2,80\n",
             {},
         ),
         (hourly(lambda t: f"{t:%F %T}", "site_id,time,pm25\n,UTC,µg/m3"), {}),

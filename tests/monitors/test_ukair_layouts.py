@@ -16,18 +16,14 @@ def readings(tmp_path):
     def build(*lines, name="MY1_2020.csv", **settings):
         (tmp_path / "sites.txt").write_text("site_id,name,latitude,longitude\nMY1,Marylebone,51.5,-0.15\n")
         (tmp_path / name).write_text("\n".join(lines))
-        source = UkAirCsv(
-            source="ukair_csv", files=str(tmp_path / name), sites=str(tmp_path / "sites.txt"), **settings
-        )
+        source = UkAirCsv(source="ukair_csv", files=str(tmp_path / name), sites=str(tmp_path / "sites.txt"), **settings)
         return read(source, year(2020))
 
     return build
 
 
 def day(cells, last="24:00"):
-    return [
-        f"01-02-2020,{f'{hour:02}:00' if hour < 24 else last},{cells.format(hour)}" for hour in range(1, 25)
-    ]
+    return [f"01-02-2020,{f'{hour:02}:00' if hour < 24 else last},{cells.format(hour)}" for hour in range(1, 25)]
 
 
 def summary(readings, site="MY1", pollutant="pm25"):
@@ -73,13 +69,9 @@ def test_gravimetric_values_are_daily(readings):
     assert summary(read) == {"2020-02-01": (7, 0, False)}
 
 
-@pytest.mark.parametrize(
-    ("status", "step"), [("S ugm-3", "marked suspect"), ("V ugm-3 (TEOM)", "uncorrected TEOM")]
-)
+@pytest.mark.parametrize(("status", "step"), [("S ugm-3", "marked suspect"), ("V ugm-3 (TEOM)", "uncorrected TEOM")])
 def test_suspect_and_raw_values_are_dropped_and_counted(readings, status, step):
-    read = readings(
-        f"Date,Time,{PM25},Status", *day("5,V ugm-3 (TEOM FDMS)")[:23], f"01-02-2020,24:00,99,{status}"
-    )
+    read = readings(f"Date,Time,{PM25},Status", *day("5,V ugm-3 (TEOM FDMS)")[:23], f"01-02-2020,24:00,99,{status}")
     assert summary(read) == {"2020-02-01": (5, 23, False)}
     assert read.dropped[step, "pm25", "values"] == 1
 

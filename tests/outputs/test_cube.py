@@ -62,9 +62,7 @@ def test_position_dates_and_crs_reach_xarray(tmp_path):
         assert cube["pm25"].rio.bounds() == island().bounds
         assert np.array_equal(cube["time_bnds"].astype("datetime64[s]"), np.column_stack([DAYS, DAYS + 1]))
         trafalgar_square = cube.sel(x=530_016, y=180_335, method="nearest")
-        assert (trafalgar_square["lon"], trafalgar_square["lat"]) == pytest.approx(
-            (-0.121, 51.508), abs=0.002
-        )
+        assert (trafalgar_square["lon"], trafalgar_square["lat"]) == pytest.approx((-0.121, 51.508), abs=0.002)
         assert cube.title.startswith("GENERATED DATA")
     with h5py.File(path) as file:
         assert file["pm25"].id.get_num_chunks() == 3 * 3  # of 3 * 4: the sea's are not stored
@@ -74,9 +72,7 @@ def test_years_open_together(tmp_path):
     _, first = write_year(tmp_path, "2019-12-20", "2019-12-31", seed=1)
     _, second = write_year(tmp_path, "2020-01-01", "2020-01-20", seed=2)
     with xr.open_mfdataset(str(tmp_path / "pm25_*.nc"), data_vars="minimal", compat="equals") as cubes:
-        assert np.array_equal(
-            cubes["time"].to_numpy().astype("M8[D]"), days_between("2019-12-20", "2020-01-20")
-        )
+        assert np.array_equal(cubes["time"].to_numpy().astype("M8[D]"), days_between("2019-12-20", "2020-01-20"))
         assert_stored(cubes["pm25"], np.concatenate([first, second]), 0.05)
         assert cubes["pm25"].rio.crs.to_epsg() == 27700
 
@@ -85,9 +81,7 @@ def test_years_open_together(tmp_path):
 def test_a_faulty_year_leaves_no_file(tmp_path, fault):
     grid = island()
     block, layers = fields(grid, DAYS)
-    cuts = {"missing value": [slice(None)], "short": [slice(32)], "ragged": [slice(10), slice(10, None)]}[
-        fault
-    ]
+    cuts = {"missing value": [slice(None)], "short": [slice(32)], "ragged": [slice(10), slice(10, None)]}[fault]
     if fault == "missing value":
         block["pm25_upper"][40, 7] = np.nan
     blocks = [{name: values[cut] for name, values in block.items()} for cut in cuts]

@@ -64,8 +64,7 @@ def test_cf_compliance(year, name):
 )
 def test_acdd_compliance_but_for_quantities_that_cf_has_no_name_for(year, name, unnamed):
     assert findings(year[0].with_name(f"{name}_2020.nc"), "acdd:1.3") == [
-        (f'variable "{variable}" missing the following attributes:', ["standard_name"])
-        for variable in unnamed
+        (f'variable "{variable}" missing the following attributes:', ["standard_name"]) for variable in unnamed
     ]
 
 
@@ -82,9 +81,7 @@ def test_gdal(year):
     info = json.loads(output_of("gdalinfo", "-json", f"NETCDF:{path}:pm25"))
     assert info["stac"]["proj:epsg"] == 27700
     assert info["geoTransform"] == [480_000, 1000, 0, 220_000, 0, -1000]
-    assert np.datetime64(int(info["bands"][41]["metadata"][""]["NETCDF_DIM_time"]), "D") == np.datetime64(
-        "2020-03-01"
-    )
+    assert np.datetime64(int(info["bands"][41]["metadata"][""]["NETCDF_DIM_time"]), "D") == np.datetime64("2020-03-01")
     packed = output_of("gdallocationinfo", "-valonly", "-wgs84", f"NETCDF:{path}:pm25", LONGITUDE, LATITUDE)
     series = np.loadtxt(io.StringIO(packed)) * info["bands"][0]["scale"]
     np.testing.assert_allclose(series, values[:, ROW, COLUMN], atol=0.0251)
@@ -110,9 +107,7 @@ def test_cdo_averages_and_remaps(year, tmp_path):
     path, values = year
     output_of("cdo", "-b", "F32", "timmean", "-selname,pm25", path, tmp_path / "mean.nc")
     np.testing.assert_allclose(xr.load_dataset(tmp_path / "mean.nc")["pm25"][0], values.mean(0), atol=0.0251)
-    remapped = output_of(
-        "cdo", "-s", "output", f"-remapnn,lon={LONGITUDE}_lat={LATITUDE}", "-selname,pm25", path
-    )
+    remapped = output_of("cdo", "-s", "output", f"-remapnn,lon={LONGITUDE}_lat={LATITUDE}", "-selname,pm25", path)
     np.testing.assert_allclose(np.array(remapped.split(), float), values[:, ROW, COLUMN], atol=0.0251)
     (tmp_path / "grid.txt").write_text(
         f"gridtype=lonlat\nxsize=3\nysize=3\nxfirst={LONGITUDE}\nxinc=0.1\nyfirst={LATITUDE}\nyinc=0.1\n"

@@ -23,9 +23,7 @@ AUTHORS = [
 
 
 def build(results, year, **options):
-    write_year(
-        results / str(year), *options.pop("period", PERIODS[year]), options.pop("grid", GRID), **options
-    )
+    write_year(results / str(year), *options.pop("period", PERIODS[year]), options.pop("grid", GRID), **options)
     labels = {"stage": 3, "scheme": "monitor", "subset": "all", "component": "overall", "n": 9}
     rows = [
         labels | {"method": "model", "rmse": 2.345, "coverage": 0.951},

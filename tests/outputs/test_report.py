@@ -25,16 +25,12 @@ def run(tmp_path_factory):
     write_results(results, "2018-12-20", "2018-12-31", island(30, 41))
     other = CONFIG | {"stage3": CONFIG["stage3"] | {"trees": 99}}
     values = {
-        2019: write_results(
-            results, "2019-12-10", "2019-12-31", GRID, error=3, config=other, provisional=True
-        ),
+        2019: write_results(results, "2019-12-10", "2019-12-31", GRID, error=3, config=other, provisional=True),
         2020: write_results(results, "2020-01-01", "2020-01-20", GRID, name=NAME),
     }
     field = GRID.to_raster(np.linspace(0.1, 0.3, len(GRID.cells)))
     seen = np.where(field > 0.2, field, np.nan)
-    np.savez(
-        results / "2019" / "aod_example.npz", date=np.datetime64("2019-12-11"), observed=seen, filled=field
-    )
+    np.savez(results / "2019" / "aod_example.npz", date=np.datetime64("2019-12-11"), observed=seen, filled=field)
     # Everyone lives in row 10, column 20.
     counts = np.zeros(GRID.padded().shape, np.float32)
     counts[40, 50] = 500
@@ -54,9 +50,7 @@ def run(tmp_path_factory):
 
 
 def rows_of(page, name):
-    return [
-        [cell.text_content() for cell in row] for row in page.get_element_by_id(name).findall(".//tbody/tr")
-    ]
+    return [[cell.text_content() for cell in row] for row in page.get_element_by_id(name).findall(".//tbody/tr")]
 
 
 def study_of(results, budget=1e9):

@@ -44,9 +44,7 @@ def server(folder):
 def fetch(server, tmp_path):
     def fetch(name):
         source = build_source(providers.source_settings(server.url)[name])
-        return source, source.fetch(
-            BOX, NO_DAYS, Cache(DownloadSettings(cache=tmp_path, retry_wait=0, attempts=2))
-        )
+        return source, source.fetch(BOX, NO_DAYS, Cache(DownloadSettings(cache=tmp_path, retry_wait=0, attempts=2)))
 
     return fetch
 

@@ -39,9 +39,7 @@ def test_lines_are_cut_at_cell_edges(seed):
 
 
 def test_a_line_along_an_edge_counts_once_in_the_cell_that_holds_the_edge():
-    lines = shapely.linestrings(
-        [[(330_000, 300_000), (330_000, 360_000)], [(360_000, 390_000), (390_000, 390_000)]]
-    )
+    lines = shapely.linestrings([[(330_000, 300_000), (330_000, 360_000)], [(360_000, 390_000), (390_000, 390_000)]])
     found = lengths(segments_of(lines, GRID)[0], GRID) / SIZE
     np.testing.assert_allclose(found, [[0, 0, 1], [0, 0, 0], [0, 1, 0], [0, 1, 0]])
 
@@ -97,9 +95,7 @@ def test_pixels_are_weighted_by_area(seed, angle, size, flipped):
     np.testing.assert_allclose(pixel_sum(raster, GRID)[seen], (overlap @ valid)[seen] / size**2, atol=1e-8)
     shares = pixel_shares(raster, GRID, {"one": [1], "low": [1, 2]})
     for name, member in {"one": valid == 1, "low": valid <= 2}.items():
-        np.testing.assert_allclose(
-            shares[name][seen], (overlap @ member)[seen] / overlap.sum(2)[seen], atol=1e-6
-        )
+        np.testing.assert_allclose(shares[name][seen], (overlap @ member)[seen] / overlap.sum(2)[seen], atol=1e-6)
 
 
 @pytest.mark.parametrize(("crs", "size"), [("EPSG:4326", 0.003), ("ESRI:54009", 250), ("EPSG:3035", 4000)])
@@ -117,7 +113,5 @@ def test_another_crs_keeps_totals_and_places_whatever_the_tiles_and_windows(crs,
 
     monkeypatch.setattr(pixels, "WINDOW", 16)
     top = Pixels.of("top", crs, whole.transform, eastings[:3])
-    rest = replace(
-        Pixels.of("rest", crs, (), eastings[3:]), transform=(size, 0, west, 0, -size, north - 3 * size)
-    )
+    rest = replace(Pixels.of("rest", crs, (), eastings[3:]), transform=(size, 0, west, 0, -size, north - 3 * size))
     np.testing.assert_allclose(pixel_sum([top, rest], grid), found, rtol=1e-6, atol=1e-3)

@@ -13,9 +13,7 @@ from pm25grid.sources.registry import build_source
 
 GRID = Grid("EPSG:27700", 1000, (500_000, 200_000, 503_000, 202_000))
 DAYS = days_between("2020-06-01", "2020-06-02")
-POINTS = (
-    "x,y,v,year\n500500,200500,10,2021\n500900,200100,30,2022\n502500,201500,5,2022\n502500,200500,,2022\n"
-)
+POINTS = "x,y,v,year\n500500,200500,10,2021\n500900,200100,30,2022\n502500,201500,5,2022\n502500,200500,,2022\n"
 SERIES = "station_id,x,y,time,v\n"
 
 
@@ -79,12 +77,8 @@ def test_hours_become_utc_days_that_need_18_of_them(table):
 
 
 def test_hour_ending_and_three_hourly_stamps(table):
-    assert series(table(SERIES + hours((f"2020-06-01 {h:02d}:00", h) for h in range(1, 25))), DAYS[:1]) == [
-        [12.5]
-    ]
-    assert series(
-        table(SERIES + hours((f"2020-06-01 {h:02d}:00", h) for h in range(0, 24, 3))), DAYS[:1]
-    ) == [[10.5]]
+    assert series(table(SERIES + hours((f"2020-06-01 {h:02d}:00", h) for h in range(1, 25))), DAYS[:1]) == [[12.5]]
+    assert series(table(SERIES + hours((f"2020-06-01 {h:02d}:00", h) for h in range(0, 24, 3))), DAYS[:1]) == [[10.5]]
 
 
 def test_a_lone_hour_is_no_daily_mean_but_a_daily_stamp_at_noon_is(table):
@@ -129,9 +123,7 @@ def test_a_table_without_times_asks_for_a_statistic(table):
 def test_a_year_s_digest_follows_only_its_own_rows_and_sites(table):
     def digests(rows, places="A,1000,2000\nB,3000,4000\n"):
         files = {"files": table("site_id,time,v\n" + rows), "sites": table("site_id,x,y\n" + places, "b.csv")}
-        source = build_source(
-            {"source": "points", "column": "v"} | {key: str(path) for key, path in files.items()}
-        )
+        source = build_source({"source": "points", "column": "v"} | {key: str(path) for key, path in files.items()})
         assert not source.static
         return source.digests_by_year(source.local_files())
 

@@ -115,9 +115,7 @@ def test_corine_positions_and_codes_agree(raster):
 
 def test_worldcover_is_read_from_an_overview(raster):
     grid = Grid("EPSG:27700", 1000, (529_000, 179_000, 531_000, 181_000))
-    file = raster(
-        np.full((960, 960), 10, np.uint8), "EPSG:4326", from_origin(-0.17, 51.54, 1 / 12000, 1 / 12000)
-    )
+    file = raster(np.full((960, 960), 10, np.uint8), "EPSG:4326", from_origin(-0.17, 51.54, 1 / 12000, 1 / 12000))
     # Each overview is given a class of its own, to show which one is read.
     with rasterio.open(file, "r+") as opened:
         opened.build_overviews([2, 4, 8, 16])

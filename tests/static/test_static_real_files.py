@@ -51,9 +51,7 @@ def narrow_margin(monkeypatch):
 )
 def test_raster_spot_values(real_data, source, name, crs, longitude, latitude, expected):
     (x,), (y,) = reproject(LONLAT, crs, [longitude], [latitude])
-    assert read_map(around(crs, x, y, 5), source, real_data / name)[1, 1] == pytest.approx(
-        expected, abs=0.005
-    )
+    assert read_map(around(crs, x, y, 5), source, real_data / name)[1, 1] == pytest.approx(expected, abs=0.005)
 
 
 @pytest.mark.usefixtures("narrow_margin")
@@ -81,9 +79,7 @@ def test_corine_s_own_table_of_positions_and_codes(real_data):
     meta, _, _, columns = pyogrio.raw.read(real_data / "formats/corine/g250_clc90_V18_5.tif.vat.dbf")
     table = dict(zip(meta["fields"], columns, strict=True))
     group = {value: name for name, values in CORINE.items() for value in values}
-    pairs = [
-        (group.get(int(a)), group.get(int(b))) for a, b in zip(table["Value"], table["CLC_CODE"], strict=True)
-    ]
+    pairs = [(group.get(int(a)), group.get(int(b))) for a, b in zip(table["Value"], table["CLC_CODE"], strict=True)]
     assert all(first == second for first, second in pairs)
     assert (len(pairs), pairs.count((None, None))) == (45, 1)
 
@@ -125,9 +121,7 @@ def test_the_model_and_weather_at_stations(real_data):
     (model,) = read_layers(LONDON, "points", folder / "model.csv.gz", MARCH, **settings)
     leeds = Places(LONDON.crs, *reproject(LONLAT, LONDON.crs, [-1.546472], [53.80378]))
     assert Sampler(leeds, MARCH).column(model).expand()[11, 0] == pytest.approx(49.94)
-    weather = read_layers(
-        LONDON, "points", folder / "weather.csv.gz", MARCH, columns=["temperature", "pressure"]
-    )
+    weather = read_layers(LONDON, "points", folder / "weather.csv.gz", MARCH, columns=["temperature", "pressure"])
     assert np.isnan(weather[1].values).any()
     assert not any(np.isnan(layer.values).any() for layer in complete(weather, LONDON, MARCH, 15)[0])
 

@@ -30,9 +30,7 @@ ROADS = placed("LINESTRING (0.5 0.5, 2.25 0.5)", "LINESTRING (2.5 1, 2.5 9)")
 AREAS = placed("POLYGON ((0.5 0, 2 0, 2 1, 0.5 1, 0.5 0))", "POLYGON ((2 1, 4 1, 4 2, 2 2, 2 1))")
 
 
-@pytest.mark.parametrize(
-    ("name", "crs"), [("a.geojson", LONLAT), ("a.gpkg", "EPSG:3035"), ("a.shp", GRID.crs)]
-)
+@pytest.mark.parametrize(("name", "crs"), [("a.geojson", LONLAT), ("a.gpkg", "EPSG:3035"), ("a.shp", GRID.crs)])
 def test_the_mask_is_the_cells_that_touch(tmp_path, name, crs):
     bow_tie = placed("POLYGON ((0.1 0.1, 2.01 0.9, 2.01 0.1, 0.1 0.9, 0.1 0.1))")
     mask = read_mask(GRID, write_shapes(tmp_path / name, within(bow_tie, crs), crs))

@@ -64,18 +64,13 @@ class FakeEarthdata(FileServer):
     def _look_up(self, address):
         path = urlsplit(address).path
         if path == "/search":
-            self.files[address] = json.dumps(
-                self._search(**dict(parse_qsl(urlsplit(address).query)))
-            ).encode()
+            self.files[address] = json.dumps(self._search(**dict(parse_qsl(urlsplit(address).query)))).encode()
         elif path.endswith((".hdf", ".h5")):
             self._generate(path)
         return super()._look_up(address)
 
     def _refusal(self, request):
-        if (
-            request.path.endswith((".hdf", ".h5"))
-            and request.headers.get("Authorization") != f"Bearer {TOKEN}"
-        ):
+        if request.path.endswith((".hdf", ".h5")) and request.headers.get("Authorization") != f"Bearer {TOKEN}":
             return Reply(401, b"Access denied")
 
     def _search(self, product, version, pattern, first, last):

@@ -23,10 +23,7 @@ VARIABLES = {
     "10m_wind_direction": ("wdir10", "Degree true", 180, 180),
     "boundary_layer_height": ("blh", "m", 700, 500),
     "particulate_matter_2.5um": ("pm2p5", "kg m**-3", 1e-8, 6e-9),
-} | {
-    f"total_aerosol_optical_depth_{nm}nm": (f"aod{nm}", "~", 90 / nm, 60 / nm)
-    for nm in (469, 550, 670, 865, 1240)
-}
+} | {f"total_aerosol_optical_depth_{nm}nm": (f"aod{nm}", "~", 90 / nm, 60 / nm) for nm in (469, 550, 670, 865, 1240)}
 BY_NAME = {entry[0]: entry for entry in VARIABLES.values()}
 SPACINGS = {
     "reanalysis-era5-single-levels": 0.25,
@@ -41,9 +38,7 @@ def field(name, stamps, longitude, latitude):
     _, _, mean, amplitude = BY_NAME[name]
     hours = (np.asarray(stamps, "datetime64[h]") - np.datetime64("2000-01-01T00")) / HOUR
     when = (0.6 * np.sin(hours / 17 + len(name)) + 0.1 * np.sin(hours * np.pi / 12)).astype("f4")
-    where = (0.15 * np.sin(np.radians(longitude) * 40) + 0.15 * np.cos(np.asarray(latitude) / 1.5)).astype(
-        "f4"
-    )
+    where = (0.15 * np.sin(np.radians(longitude) * 40) + 0.15 * np.cos(np.asarray(latitude) / 1.5)).astype("f4")
     return np.float32(mean) + np.float32(amplitude) * np.add.outer(when, where)
 
 
@@ -123,9 +118,7 @@ def answer(dataset, request, folder, *, stamps=None, final_until="2100-01-01"):
             fields["tp"] = running_rain(stamps, *places)
         fields = {name: np.where(is_land(*places), values, np.nan) for name, values in fields.items()}
     if dataset == "cams-europe-air-quality-reanalyses":
-        return [
-            write(folder / "cams.eaq.vra.nc", {"pm2p5": fields["pm2p5"] * 1e9}, stamps, *axes, units="µg/m3")
-        ]
+        return [write(folder / "cams.eaq.vra.nc", {"pm2p5": fields["pm2p5"] * 1e9}, stamps, *axes, units="µg/m3")]
     if dataset == "cams-global-reanalysis-eac4":
         return [write(folder / "data_sfc.nc", fields, stamps, *axes)]
     expver = np.where(stamps < np.datetime64(final_until), "0001", "0005")

@@ -79,9 +79,7 @@ def write_shapes(path, shapes, crs, layer=None, **fields):
     path.parent.mkdir(parents=True, exist_ok=True)
     columns = [np.array(each, object if isinstance(each[0], str) else None) for each in fields.values()]
     kind = "Unknown" if path.suffix != ".shp" else shapes[0].geom_type
-    pyogrio.raw.write(
-        path, shapely.to_wkb(shapes), columns, list(fields), layer=layer, crs=crs, geometry_type=kind
-    )
+    pyogrio.raw.write(path, shapely.to_wkb(shapes), columns, list(fields), layer=layer, crs=crs, geometry_type=kind)
     return path
 
 
@@ -121,9 +119,7 @@ def _worldcover(folder, grid):
         path = base / "map" / f"ESA_WorldCover_10m_2021_v200_{tile}_Map.tif"
         write_raster(path, classes.astype(np.uint8), LONLAT, transform, nodata=0)
     features = [{"type": "Feature", "properties": {"ll_tile": tile}, "geometry": None} for tile in listed]
-    (base / "esa_worldcover_grid.geojson").write_text(
-        json.dumps({"type": "FeatureCollection", "features": features})
-    )
+    (base / "esa_worldcover_grid.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": features}))
 
 
 def _ghsl(folder, grid):
@@ -174,9 +170,7 @@ def _airports(folder, grid):
     x, y = np.r_[grid.bounds[0] - steps, grid.x[1]], np.r_[grid.bounds[1] - steps, grid.y[1]]
     places = zip([*AIRPORTS, "GB-0001"], *reproject(grid.crs, LONLAT, x, y), strict=True)
     rows = [f'{n},"{code}","airport","Generated",{lat},{lon}\n' for n, (code, lon, lat) in enumerate(places)]
-    (folder / "airports.csv").write_text(
-        '"id","ident","type","name","latitude_deg","longitude_deg"\n' + "".join(rows)
-    )
+    (folder / "airports.csv").write_text('"id","ident","type","name","latitude_deg","longitude_deg"\n' + "".join(rows))
 
 
 def _countries(folder, grid):
@@ -191,17 +185,13 @@ def _countries(folder, grid):
         "N92000002": (xmax - 0.5 * grid.resolution, ymin, xmax + 5000, ymax),
     }
     # Neighbours must share their vertices, or slivers open between them in degrees.
-    lines = shapely.segmentize(
-        shapely.union_all([shapely.box(*box).exterior for box in boxes.values()]), 1000
-    )
+    lines = shapely.segmentize(shapely.union_all([shapely.box(*box).exterior for box in boxes.values()]), 1000)
     faces = shapely.get_parts(shapely.polygonize([lines]))
     features = []
     for code, box in boxes.items():
         (face,) = faces[shapely.intersects(faces, shapely.box(*box).centroid)]
         outline = shapely.transform(face, lambda xy: np.column_stack(reproject(grid.crs, LONLAT, *xy.T)))
-        features.append(
-            {"type": "Feature", "properties": {"CTRY23CD": code}, "geometry": outline.__geo_interface__}
-        )
+        features.append({"type": "Feature", "properties": {"CTRY23CD": code}, "geometry": outline.__geo_interface__})
     path = folder / "Countries_December_2023_Boundaries_UK_BGC/FeatureServer/0/query"
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))

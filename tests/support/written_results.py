@@ -25,14 +25,10 @@ def write_results(results, first, last, grid, *, error=1.0, name="A site", confi
         | {"site_type": ["urban", "traffic"] * 6, "hotspot": [False, True] * 6, "x": places.x, "y": places.y}
         | {"measured_days": 30, "imputed_days": 10}
     )
-    table = sites[["site_id", "site_type", "hotspot"]].merge(
-        pd.DataFrame({"date": days_between(first, last)}), "cross"
-    )
+    table = sites[["site_id", "site_type", "hotspot"]].merge(pd.DataFrame({"date": days_between(first, last)}), "cross")
     rng = np.random.default_rng(0)
     observed, sign = rng.uniform(3, 30, len(table)), rng.choice([-1, 1], len(table))
-    table = table.assign(
-        observed=observed, predicted=observed + sign * error, idw=observed - 2 * sign, distance_km=7.0
-    )
+    table = table.assign(observed=observed, predicted=observed + sign * error, idw=observed - 2 * sign, distance_km=7.0)
     table = table.assign(lower=table["predicted"] - 2.5, upper=table["predicted"] + 2.5)
     scores = join_scores(
         score_table(table, stage=3, method="model", scheme="monitor"),

@@ -69,9 +69,7 @@ def test_clouds_hide_nine_tenths_in_patches(world):
 
 
 def test_the_transport_model_is_low_but_informative(world, cube):
-    model = world.grid.to_raster(
-        world.sample(world.air.modelled_pm25, *world.grid.places.xy.T, world.days_in(2020))
-    )
+    model = world.grid.to_raster(world.sample(world.air.modelled_pm25, *world.grid.places.xy.T, world.days_in(2020)))
     assert 0.6 < model.mean() / cube.mean() < 0.92
     assert 0.55 < np.corrcoef(model.ravel(), cube.ravel())[0, 1] < 0.9
 

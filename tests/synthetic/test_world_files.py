@@ -70,9 +70,7 @@ def error(found, true):
 
 def test_the_mask_is_the_land(written):
     x, y = np.meshgrid(written.grid.x, written.grid.y)
-    touching = shapely.intersects(
-        written.world.landscape.land, shapely.box(x - 500, y - 500, x + 500, y + 500)
-    )
+    touching = shapely.intersects(written.world.landscape.land, shapely.box(x - 500, y - 500, x + 500, y + 500))
     assert np.array_equal(written.grid.mask, touching)
     assert 0.7 < touching.mean() < 0.95
 
@@ -82,9 +80,7 @@ def test_hourly_files_of_five_networks_give_the_daily_monitors_once(written):
     readings = {name: written.read(source, grid, days) for name, source in settings.monitors.items()}
     found, _ = clean_monitors(readings, grid, days, settings.cleaning, read_exclusions(None, days))
     true = written.world.monitors(2020)
-    found = found.select(
-        found.sites["name"].map(true.sites.reset_index().set_index("name")["index"]).argsort()
-    )
+    found = found.select(found.sites["name"].map(true.sites.reset_index().set_index("name")["index"]).argsort())
     assert sum(len(each.sites) for each in readings.values()) == len(written.world.sites) + 1
     assert found.sites["site_type"].tolist() == true.sites["site_type"].tolist()
     np.testing.assert_allclose(found.places.xy, true.places.xy, atol=0.1)

@@ -127,9 +127,7 @@ def test_numbers(saved, cells, separator, expected):
         (["inf"], ",", "not a finite", None, None),
     ],
 )
-def test_unclear_numbers_are_refused_until_a_setting_settles_them(
-    saved, cells, separator, cause, setting, expected
-):
+def test_unclear_numbers_are_refused_until_a_setting_settles_them(saved, cells, separator, cause, setting, expected):
     frame = column(saved, cells, separator=separator)
     with pytest.raises(InputError, match=cause):
         numbers(frame, "value")
@@ -153,12 +151,8 @@ def test_unclear_numbers_are_refused_until_a_setting_settles_them(
 )
 def test_times_come_back_from_any_spelling(tmp_path, moments, spelling):
     moments = [datetime(2020, 1, 31, 5), *moments]
-    pd.DataFrame({"id": "a", "time": [f"{moment:{spelling}}" for moment in moments]}).to_csv(
-        tmp_path / "t.csv"
-    )
-    np.testing.assert_array_equal(
-        times(read_table(tmp_path / "t.csv", EXPECT)), np.array(moments, "datetime64[s]")
-    )
+    pd.DataFrame({"id": "a", "time": [f"{moment:{spelling}}" for moment in moments]}).to_csv(tmp_path / "t.csv")
+    np.testing.assert_array_equal(times(read_table(tmp_path / "t.csv", EXPECT)), np.array(moments, "datetime64[s]"))
 
 
 @pytest.mark.parametrize(
@@ -285,9 +279,7 @@ def test_parquet_keeps_long_identifiers_and_zones(tmp_path):
 
 
 def test_written_text_is_no_formula(tmp_path):
-    write_table(
-        pd.DataFrame({"=a": ["=1+1", "@x", "-5", "007", "a\r=1", None], "n": -1.5}), tmp_path / "t.csv"
-    )
+    write_table(pd.DataFrame({"=a": ["=1+1", "@x", "-5", "007", "a\r=1", None], "n": -1.5}), tmp_path / "t.csv")
     with (tmp_path / "t.csv").open(newline="") as file:
         rows = list(csv.reader(file))
     assert [row[0] for row in rows] == ["'=a", "'=1+1", "'@x", "-5", "007", "a\n=1", ""]
@@ -295,11 +287,7 @@ def test_written_text_is_no_formula(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.csv.gz", "t.parquet"])
-@given(
-    ids=st.lists(
-        st.text('0aNé,;"\n ', min_size=1).filter(lambda cell: cell == cell.strip() != ""), min_size=1
-    )
-)
+@given(ids=st.lists(st.text('0aNé,;"\n ', min_size=1).filter(lambda cell: cell == cell.strip() != ""), min_size=1))
 def test_identifiers_survive_writing_and_reading(tmp_path, name, ids):
     write_table(pd.DataFrame({"id": ids, "value": 1.5}), tmp_path / name)
     assert read_table(tmp_path / name, EXPECT)["id"].tolist() == ids

@@ -32,8 +32,6 @@ def main(arguments: argparse.Namespace) -> int:
         mark.write_text(write_demo(folder).name)
     with chdir(folder):
         config = load_config(Path(MARK).read_text())
-        run_workflow(
-            config, Request(config.years, arguments.cores, arguments.profile, options=arguments.snakemake)
-        )
+        run_workflow(config, Request(config.years, arguments.cores, arguments.profile, options=arguments.snakemake))
         show_results(config.years, folder)
     return 0

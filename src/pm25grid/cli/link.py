@@ -3,9 +3,9 @@
 import argparse
 from typing import Any, get_args, get_origin
 
-from pm25grid.config.linkage import AreaOptions, HistoryOptions, PointOptions
+from pm25grid.config.linkage import AreaOptions, HistoryOptions, Options, PointOptions
 
-KINDS = {
+KINDS: dict[str, tuple[type[Options], str]] = {
     "points": (PointOptions, "a series for each location, or lags before each event"),
     "histories": (HistoryOptions, "a series or window means for each person's addresses"),
     "areas": (AreaOptions, "a series for each polygon"),
@@ -35,11 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     from pm25grid import linkage
 
-    options = {
-        name: value
-        for name, value in vars(arguments).items()
-        if name in KINDS[arguments.kind][0].model_fields
-    }
+    options = {name: value for name, value in vars(arguments).items() if name in KINDS[arguments.kind][0].model_fields}
     getattr(linkage, f"link_{arguments.kind}")(arguments.table, arguments.cubes, arguments.output, **options)
     print(f"Wrote {arguments.output}, and its record of the cubes in {arguments.output}.json")
     return 0

@@ -23,15 +23,11 @@ class ComputeSettings(Section):
         description="Start dask workers on Slurm for each chunk: `jobs`, and the arguments of "
         "dask-jobqueue's `SLURMCluster` (`cores`, `memory`, `account`, `queue`, `walltime`).",
     )
-    worker_timeout: PositiveInt = Field(
-        3600, description="Seconds without any dask worker after which a chunk fails."
-    )
+    worker_timeout: PositiveInt = Field(3600, description="Seconds without any dask worker after which a chunk fails.")
     account: str | None = Field(None, description="The Slurm account to charge.")
     partition: str | None = Field(None, description="The Slurm partition to submit to.")
     max_memory: PositiveInt | None = Field(None, description="The most memory that a job asks for, in GB.")
-    max_runtime: PositiveInt | None = Field(
-        None, description="The most time that a job asks for, in minutes."
-    )
+    max_runtime: PositiveInt | None = Field(None, description="The most time that a job asks for, in minutes.")
 
     @model_validator(mode="after")
     def _one_cluster(self) -> Self:

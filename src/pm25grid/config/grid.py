@@ -58,9 +58,7 @@ class GridSettings(Section):
                 f"{MAX_CELLS:,}. Both are in metres: look for a stray digit"
             )
         if any(abs(side - round(side)) > 1e-6 for side in sides):
-            right, top = (
-                low + -(-side // 1) * self.resolution for low, side in zip((xmin, ymin), sides, strict=True)
-            )
+            right, top = (low + -(-side // 1) * self.resolution for low, side in zip((xmin, ymin), sides, strict=True))
             raise ValueError(
                 f"`bounds` do not hold a whole number of {self.resolution:g} m cells. "
                 f"Try [{xmin:.10g}, {ymin:.10g}, {right:.10g}, {top:.10g}]"

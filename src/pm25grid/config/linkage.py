@@ -30,9 +30,7 @@ class Options(TableFormat):
             return cls.model_validate(options)
         except ValidationError as error:
             faults = [
-                f"{fault['loc'][0]}: {fault['msg']}"
-                if fault["loc"]
-                else fault["msg"].removeprefix("Value error, ")
+                f"{fault['loc'][0]}: {fault['msg']}" if fault["loc"] else fault["msg"].removeprefix("Value error, ")
                 for fault in error.errors()
             ]
             raise InputError("; ".join(faults) + ".") from None
@@ -59,17 +57,13 @@ class PlaceOptions(Options):
         if len(chosen) > 1:
             raise ValueError(f"Choose one of `{chosen[0]}` and `{chosen[1]}`")
         if chosen and self.interval:
-            raise ValueError(
-                "`interval` is for daily series only: a mean of daily bounds is no bound of a mean"
-            )
+            raise ValueError("`interval` is for daily series only: a mean of daily bounds is no bound of a mean")
         if set(chosen) - {"by"} and (self.start or self.end):
             raise ValueError(f"`start` and `end` limit a series, and do not go with `{chosen[0]}`")
 
 
 class PointOptions(PlaceOptions):
-    lags: list[NonNegativeInt] = Field(
-        [], description="With `event`: single days before it. The default is 0."
-    )
+    lags: list[NonNegativeInt] = Field([], description="With `event`: single days before it. The default is 0.")
     means: list[str] = Field([], description="With `event`: means over ranges of lags, such as 0-2.")
     controls: bool = Field(False, description="With `event`: add the same weekdays of its month as controls.")
     coordinates: bool = Field(False, description="Add `x` and `y`, in the cubes' CRS.")

@@ -129,11 +129,7 @@ def _explain(error: ValidationError, model: type[BaseModel]) -> list[str]:
         if fault["type"] == "extra_forbidden":
             known = _keys_at(model, place[:-1])
             close = get_close_matches(str(place[-1]).lower(), known, 1)
-            cause = (
-                f"unknown key; `{close[0]}` is the nearest"
-                if close
-                else f"unknown key; use {', '.join(known)}"
-            )
+            cause = f"unknown key; `{close[0]}` is the nearest" if close else f"unknown key; use {', '.join(known)}"
         elif fault["type"] == "missing":
             cause = "missing; add it"
         elif fault["type"] != "value_error":
@@ -146,7 +142,7 @@ def _keys_at(model: type[BaseModel], place: tuple[int | str, ...]) -> list[str]:
     for key in place:
         if key in model.model_fields:
             kind = model.model_fields[str(key)].annotation
-            inner = [each for each in (kind, *get_args(kind)) if hasattr(each, "model_fields")]
+            inner: list[Any] = [each for each in (kind, *get_args(kind)) if hasattr(each, "model_fields")]
             model = inner[0] if inner and inner[0] else model
     return list(model.model_fields)
 

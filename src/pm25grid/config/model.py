@@ -18,7 +18,7 @@ class ImputeSettings(Section):
     )
     trees: PositiveInt = Field(48, description="Trees in the forest.")
     tried: PositiveInt = Field(3, description="Predictors tried at each split.")
-    min_leaf: PositiveInt = Field(10, description="The fewest site-days in a leaf.")
+    min_leaf: PositiveInt = Field(25, description="The fewest site-days in a leaf.")
     screen: bool = Field(
         True,
         description="Keep values that are stuck, in the wrong unit or wildly unlike their neighbours out of "
@@ -28,13 +28,11 @@ class ImputeSettings(Section):
 
 class FitSettings(Section):
     trees: PositiveInt = Field(48, description="Trees in each forest.")
-    tried: PositiveInt = Field(12, description="Predictors tried at each split.")
+    tried: PositiveInt = Field(10, description="Predictors tried at each split.")
     min_leaf: PositiveInt = Field(5, description="The fewest site-days in a leaf.")
-    max_rows: PositiveInt | None = Field(
-        40_000, description="The most site-days that one tree draws; empty for all."
-    )
+    max_rows: PositiveInt | None = Field(20_000, description="The most site-days that one tree draws; empty for all.")
     offset: float = Field(
-        0.5,
+        1.5,
         ge=0,
         description="Added to PM2.5 before the logarithm, as a multiple of the year's mean at the monitors.",
     )
@@ -57,7 +55,7 @@ class FitSettings(Section):
         ge=2,
         description="Groups of training monitors held out in turn to set the blend and the intervals.",
     )
-    inner_trees: PositiveInt = Field(16, description="Trees in each of those groups' forests.")
+    inner_trees: PositiveInt = Field(8, description="Trees in each of those groups' forests.")
 
 
 class ValidationSettings(Section):

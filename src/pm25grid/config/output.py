@@ -34,12 +34,10 @@ class PublishSettings(Section):
     authors: list[Author] = Field(
         [], description="Who made the data, in order: `name`, and optionally `affiliation`, `email`, `orcid`."
     )
-    title: Text | None = Field(
-        None, description="The data set's title; by default, one that gives its dates."
-    )
+    title: Text | None = Field(None, description="The data set's title; by default, one that gives its dates.")
     description: Text | None = Field(None, description="A paragraph of yours, to open the data description.")
-    licence: Literal["CC-BY-4.0", "CC-BY-SA-4.0", "CC-BY-NC-4.0", "ODbL-1.0", "OGL-UK-3.0", "CC0-1.0"] = (
-        Field("CC-BY-4.0", description="The licence of the release, by its SPDX name.")
+    licence: Literal["CC-BY-4.0", "CC-BY-SA-4.0", "CC-BY-NC-4.0", "ODbL-1.0", "OGL-UK-3.0", "CC0-1.0"] = Field(
+        "CC-BY-4.0", description="The licence of the release, by its SPDX name."
     )
     publisher: Text | None = Field(None, description="The archive that will hold it, such as Zenodo or CEDA.")
     url: str | None = Field(None, pattern=r"^https?://\S+$", description="The web page of the data set.")
@@ -48,9 +46,7 @@ class PublishSettings(Section):
     )
     highest: float = Field(2000.0, gt=0, description="A daily value above this is refused, in µg/m³.")
     keywords: list[Text] = Field([], description="Keywords to add to the standard ones.")
-    acknowledgements: list[Text] = Field(
-        [], description="Funding, and the credit due for your own input files."
-    )
+    acknowledgements: list[Text] = Field([], description="Funding, and the credit due for your own input files.")
 
     @field_validator("authors", mode="before")
     @classmethod

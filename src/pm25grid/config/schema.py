@@ -85,9 +85,7 @@ class Settings(Section):
             raise ValueError(f"`period` holds no day of {empty[0]}. Change `period` or `years`")
         counts = [len(self.names_of(source)) for source in ("maiac", "cams_aod")]
         if counts not in ([0, 0], [1, 1]):
-            raise ValueError(
-                "stage 2 needs exactly one `maiac` and one `cams_aod` source. Give both or neither"
-            )
+            raise ValueError("stage 2 needs exactly one `maiac` and one `cams_aod` source. Give both or neither")
         return self
 
     def days(self, year: int) -> np.ndarray:

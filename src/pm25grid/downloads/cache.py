@@ -37,9 +37,7 @@ class Cache:
         """Whether `get` and `store` would return this file without making it."""
         return self.path(name).exists() and (not self.refresh or name in self._fresh)
 
-    def get(
-        self, url: str, name: str, *, check: Check, missing_ok: bool = False, session: Any = None
-    ) -> Path | None:
+    def get(self, url: str, name: str, *, check: Check, missing_ok: bool = False, session: Any = None) -> Path | None:
         """Download a file unless it is here. None is for a 404 with `missing_ok`.
 
         `session` makes the `requests.Session` for a provider that wants a login.
@@ -64,9 +62,7 @@ class Cache:
         log.warning("%s is no longer offered. Keeping the earlier download.", address)
         return target
 
-    def store(
-        self, name: str, produce: Callable[[Path], None], *, address: str, check: Check | None = None
-    ) -> Path:
+    def store(self, name: str, produce: Callable[[Path], None], *, address: str, check: Check | None = None) -> Path:
         """Have `produce` write a file unless it is here. Whoever else wants it meanwhile waits."""
         target = self.path(name)
         with self._explaining_faults():
@@ -108,9 +104,7 @@ class Cache:
             partial.chmod(mode & 0o644)
             time = datetime.now(UTC).isoformat(timespec="seconds")
             record: dict[str, Any] = {"address": address, "time": time, "sha256": checksum(partial)}
-            write_json(
-                _record_path(target), record | ({"keep": True} if self.settings.keep_originals else {})
-            )
+            write_json(_record_path(target), record | ({"keep": True} if self.settings.keep_originals else {}))
             _record_path(target).chmod(mode & 0o644)
 
     @contextmanager

@@ -21,20 +21,16 @@ MOST_WHOLE_NUMBERS = 2 * EDGES  # room for the days of a year
 EVEN_SHARE = 0.2  # of the edges are spread by value, not by rank, so that long tails keep their detail
 
 
-def find_edges(ordered: np.ndarray, static: bool, reserved: int) -> np.ndarray:
+def find_edges(ordered: np.ndarray, cells: int, reserved: int) -> np.ndarray:
     """Edges between the distinct values of a sorted column, leaving `reserved` places in its last plane."""
     steps = np.flatnonzero(ordered[1:] != ordered[:-1])
     below, above = ordered[steps].astype(np.float64), ordered[steps + 1].astype(np.float64)
     most = EDGES
-    if (
-        len(steps) < MOST_WHOLE_NUMBERS
-        and (above == np.rint(above)).all()
-        and (above - below == 1).mean() > 0.5
-    ):
+    if len(steps) < MOST_WHOLE_NUMBERS and (above == np.rint(above)).all() and (above - below == 1).mean() > 0.5:
         most = MOST_WHOLE_NUMBERS
-    elif static:
+    elif cells:
         # Enough for two such columns, as latitude and longitude, to tell the cells apart.
-        most = min(MOST_EDGES, EDGES * math.ceil(2 * math.sqrt(len(steps)) / EDGES))
+        most = min(MOST_EDGES, EDGES * math.ceil(2 * math.sqrt(cells) / EDGES))
     most -= reserved
     if len(steps) > most:
         counts = np.diff(steps, prepend=-1, append=len(ordered) - 1)
@@ -61,13 +57,13 @@ class Planes:
     missing: np.ndarray  # uint8 (planes,): the code of NaN
 
     @classmethod
-    def of(cls, column: int, values: np.ndarray, static: bool) -> Self:
-        """The planes for one column's training values."""
+    def of(cls, column: int, values: np.ndarray, cells: int = 0) -> Self:
+        """The planes for one column's training values. A static column also says how many cells they come from."""
         ordered = np.sort(values)
         ordered = ordered[: np.searchsorted(ordered, np.float32(np.nan))]
         gaps = len(ordered) < len(values)
         varies = len(ordered) and ordered[0] < ordered[-1]
-        edges = find_edges(ordered, static, int(gaps)) if varies else np.empty(0, np.float32)
+        edges = find_edges(ordered, cells, int(gaps)) if varies else np.empty(0, np.float32)
         if gaps:
             sets = [(np.insert(edges, 0, -np.inf), -np.inf), (np.insert(edges, len(edges), np.inf), np.nan)]
         else:
@@ -91,7 +87,7 @@ class Planes:
 
     def encode(self, plane: int, values: np.ndarray, out: np.ndarray) -> None:
         """Write the codes of `values` to `out`, which is flat and contiguous."""
-        values = np.require(values, np.float32, "CAW").reshape(-1)
+        values = np.require(values, np.float32, ["C", "A", "W"]).reshape(-1)
         edges, missing = self.edges[plane], int(self.missing[plane])
         _encode(_Encoding(values, len(values), edges, edges[15::16].copy(), missing, out))
 

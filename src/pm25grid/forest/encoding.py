@@ -30,9 +30,7 @@ def _same_pixels(a: Column, b: Column) -> bool:
 
 def _same_layout(a: Column, b: Column) -> bool:
     return (
-        a.values.shape == b.values.shape
-        and _same_pixels(a, b)
-        and (a.step is b.step or np.array_equal(a.step, b.step))
+        a.values.shape == b.values.shape and _same_pixels(a, b) and (a.step is b.step or np.array_equal(a.step, b.step))
     )
 
 
@@ -40,10 +38,11 @@ def find_planes(columns: Sequence[Column], day: np.ndarray, cell: np.ndarray, th
     if len(day) > BINNING_ROWS:
         rows = np.sort(np.random.default_rng(0).choice(len(day), BINNING_ROWS, replace=False))
         day, cell = day[rows], cell[rows]
+    cells = int(np.count_nonzero(np.bincount(cell)))
 
     def planes_of(index: int) -> Planes:
         column = columns[index]
-        return Planes.of(index, column.at(day, cell).astype(np.float32), static=len(column.values) == 1)
+        return Planes.of(index, column.at(day, cell).astype(np.float32), cells if len(column.values) == 1 else 0)
 
     return Planes.join(list(each(planes_of, range(len(columns)), threads)))
 
@@ -115,6 +114,4 @@ def encode_block(planes: Planes, columns: Sequence[Column]) -> Block:
         patches.append(masks.view(np.int64))
         patch_count += len(keys)
     sums = np.zeros((days, tiles * TILE), np.float32)
-    return Block(
-        np.concatenate(codes), offsets, first_patch, np.concatenate(patches), len(planes), days, cells, sums
-    )
+    return Block(np.concatenate(codes), offsets, first_patch, np.concatenate(patches), len(planes), days, cells, sums)

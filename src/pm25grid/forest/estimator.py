@@ -78,9 +78,7 @@ class ForestRegressor(RegressorMixin, BaseEstimator):
         self._validate_params()
         if not self.bootstrap and (self.oob_score or self.max_samples is not None):
             raise ValueError("oob_score and max_samples need bootstrap=True.")
-        table, target = validate_data(
-            self, X, y, dtype=np.float32, ensure_all_finite="allow-nan", y_numeric=True
-        )
+        table, target = validate_data(self, X, y, dtype=np.float32, ensure_all_finite="allow-nan", y_numeric=True)
         target = target.astype(np.float64)
         weight = None
         if sample_weight is not None:
@@ -103,7 +101,7 @@ class ForestRegressor(RegressorMixin, BaseEstimator):
         self.forest_: Any = fitted.forest
         self.feature_importances_ = fitted.importances
         for stale in "oob_prediction_", "oob_score_":
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         if fitted.out_of_bag is not None:
             self._score_out_of_bag(target, fitted.out_of_bag)
         return self

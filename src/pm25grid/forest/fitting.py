@@ -63,14 +63,10 @@ def fit(
     planes = find_planes(columns, day, cell, threads)
     words, stride = -(-len(planes) // 64), (len(planes) + 17 + 31) // 32 * 32
     if rows * stride > MOST_CODES:
-        raise ValueError(
-            f"A table of this width can have {MOST_CODES // stride:,} rows at most, not {rows:,}."
-        )
+        raise ValueError(f"A table of this width can have {MOST_CODES // stride:,} rows at most, not {rows:,}.")
     by_plane = encode_rows(planes, columns, day, cell, threads)
     scaling = Scaling.of(target if weight is None else target[weight > 0])
-    keep, alias = (
-        alias_table(weight) if draws and weight is not None else (np.empty(0), np.empty(0, np.int64))
-    )
+    keep, alias = alias_table(weight) if draws and weight is not None else (np.empty(0), np.empty(0, np.int64))
     random = np.random.default_rng(seed)
     table = Table(
         by_row=transpose(by_plane),

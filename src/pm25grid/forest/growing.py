@@ -6,7 +6,7 @@ import numpy as np
 
 from pm25grid.compiled import compiled, inlined
 from pm25grid.forest.nodes import LEFT_LEAF, RIGHT_LEAF, children
-from pm25grid.forest.sampling import draw_rows, draw_subsets, random_bits
+from pm25grid.forest.sampling import DRAWS_AHEAD, draw_rows, draw_subsets, random_bits
 from pm25grid.forest.sorting import BLOCK, LANES, MOST_ROWS
 from pm25grid.forest.splitting import MOST_COUNTED, NO_SPLIT, best_split, survey
 from pm25grid.forest.vectors import aligned, load, pointers, prefetch, store, view
@@ -44,6 +44,7 @@ class Workspace(NamedTuple):
     """One thread's memory. It is sized for the worst case, and pages that are never touched cost nothing."""
 
     random: np.ndarray
+    drawn: np.ndarray
     weight: np.ndarray
     ids: np.ndarray  # two lists of rows; a split moves a node's rows from one to the other
     sample: np.ndarray
@@ -69,6 +70,7 @@ def workspace(table: Table) -> Workspace:
     most = min(table.rows, table.draws or table.rows)
     return Workspace(
         random=aligned(1, np.uint64),
+        drawn=aligned(DRAWS_AHEAD, np.int64),
         weight=aligned(table.rows, np.float32),
         ids=aligned(2 * most + 1, np.uint32),
         sample=aligned(most, np.uint32),

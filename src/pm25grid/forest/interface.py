@@ -56,9 +56,7 @@ def check_columns(columns: Sequence[Column], expected: int) -> None:
 
 
 def check_rows(day: np.ndarray, cell: np.ndarray, target: np.ndarray, weight: np.ndarray | None) -> None:
-    if not len(target) or {day.shape, cell.shape, (target if weight is None else weight).shape} != {
-        target.shape
-    }:
+    if not len(target) or {day.shape, cell.shape, (target if weight is None else weight).shape} != {target.shape}:
         raise ValueError("A forest needs at least one row, and a day, cell, target and weight for each.")
     if not np.isfinite(target).all():
         raise ValueError("The target has missing or infinite values.")
@@ -87,6 +85,4 @@ def read_forest(folder: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         mode: Any = "r" if about["learner"] == "forest" else None
         return about, {name: np.load(folder / f"{name}.npy", mmap_mode=mode) for name in about["arrays"]}
     except (OSError, ValueError, KeyError, EOFError) as error:
-        raise InputError(
-            f"The forest in {folder} cannot be read ({error}). Delete it and fit again."
-        ) from error
+        raise InputError(f"The forest in {folder} cannot be read ({error}). Delete it and fit again.") from error

@@ -57,7 +57,7 @@ class BinnedForest:
             days, cells = part[0], slice(part[1].start * TILE, part[1].stop * TILE)
             block = encode_block(self.planes, [column.select(days, cells) for column in columns])
             add_block(trees, block)
-            out[days, cells] = self.scaling.mean(block.sums[:, : block.cells], trees.count)
+            out[days, cells] = self.scaling.mean(block.sums[:, : block.cells], trees.size)
 
         tiles = stretches(-(-out.shape[1] // TILE), TILES_AT_ONCE, threads)
         list(each(predict, product(stretches(len(out), DAYS_AT_ONCE), tiles), threads))
@@ -77,7 +77,7 @@ class BinnedForest:
 
         def predict(rows: slice) -> None:
             codes = transpose(encode_rows(self.planes, columns, day[rows], cell[rows]))
-            out[rows] = self.scaling.mean(sum_rows(trees, codes, np.arange(len(codes))), trees.count)
+            out[rows] = self.scaling.mean(sum_rows(trees, codes, np.arange(len(codes))), trees.size)
 
         list(each(predict, stretches(len(day), ROWS_AT_ONCE, threads), threads))
         return out

@@ -20,7 +20,7 @@ class Rows(NamedTuple):
     codes: np.ndarray  # uint8 (rows, planes)
     planes: int
     chosen: np.ndarray  # uint32: the rows to predict
-    count: int
+    size: int
     sums: np.ndarray  # float32, one for each chosen row
     queue: np.ndarray  # int64 (2 * WALKERS + 2)
 
@@ -28,7 +28,7 @@ class Rows(NamedTuple):
 class Trees(NamedTuple):
     words: np.ndarray  # int32, read-only
     roots: np.ndarray  # int64
-    count: int
+    size: int
 
 
 def trees_of(words: np.ndarray, roots: np.ndarray) -> Trees:
@@ -49,10 +49,10 @@ def _add_rows(forest: Trees, table: Rows) -> None:
     trees, rows = pointers(forest), pointers(table)
     words, values = trees.words, view(trees.words, np.float32)
     queue, reached = rows.queue, rows.queue + (WALKERS + 1)
-    for tree in range(trees.count):
-        for first in range(0, rows.count, WALKERS):
+    for tree in range(trees.size):
+        for first in range(0, rows.size, WALKERS):
             chosen = rows.chosen + first
-            size = walking = min(WALKERS, rows.count - first)
+            size = walking = min(WALKERS, rows.size - first)
             for i in range(size):
                 queue[i] = trees.roots[tree] << 16 | i
             while walking:

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from pm25grid.compiled import compiled, inlined
+from pm25grid.forest.vectors import prefetch
 
 SUBSETS = 1024  # sets of columns drawn for each tree, at least
+DRAWS_AHEAD = 128  # rows drawn before any is counted, so that waits for memory overlap
 
 
 @inlined
@@ -54,13 +56,17 @@ def draw_rows(table: Any, work: Any) -> int:
     if table.draws:
         for row in range(table.rows):
             work.weight[row] = 0
-        for _ in range(table.draws):
-            spot = random_fraction(work.random) * table.rows
-            row = np.int64(spot)
-            if table.weighted:
-                other = table.alias[row]
-                row = row if spot - row < table.keep[row] else other
-            work.weight[row] += np.float32(1)
+        for done in range(0, table.draws, DRAWS_AHEAD):
+            batch = min(DRAWS_AHEAD, table.draws - done)
+            for i in range(batch):
+                spot = random_fraction(work.random) * table.rows
+                row = np.int64(spot)
+                if table.weighted:
+                    row += (table.alias[row] - row) * (spot - row >= table.keep[row])
+                prefetch(work.weight + row)
+                work.drawn[i] = row
+            for i in range(batch):
+                work.weight[work.drawn[i]] += np.float32(1)
     count = 0
     for row in range(table.rows):
         work.ids[count] = row
@@ -72,8 +78,8 @@ def draw_rows(table: Any, work: Any) -> int:
 def draw_subsets(table: Any, work: Any) -> None:
     """Sets of `tried` columns, as bit masks over planes, for nodes to pick from.
 
-    Each is a window that slides round a shuffled list, so every column is offered equally often, and the next set
-    brings exactly one new column.
+    Each is a window that slides round a shuffled list, so every column is offered equally often, and
+    the next set brings exactly one new column.
     """
     columns, words = table.columns, table.words
     for column in range(columns):

@@ -55,9 +55,7 @@ class ScikitForest:
             "columns": self.trees[0].n_features,
             "depths": [tree.max_depth for tree in self.trees],
         }
-        arrays = {
-            f"{name}-{i}": state[name] for i, state in enumerate(states) for name in ("nodes", "values")
-        }
+        arrays = {f"{name}-{i}": state[name] for i, state in enumerate(states) for name in ("nodes", "values")}
         write_forest(folder, about, arrays)
 
     @classmethod
@@ -65,9 +63,7 @@ class ScikitForest:
         trees = [Tree(about["columns"], np.ones(1, np.intp), 1) for _ in about["depths"]]
         for i, (tree, depth) in enumerate(zip(trees, about["depths"], strict=True)):
             nodes, values = arrays[f"nodes-{i}"], arrays[f"values-{i}"]
-            tree.__setstate__(
-                {"max_depth": depth, "node_count": len(nodes), "nodes": nodes, "values": values}
-            )
+            tree.__setstate__({"max_depth": depth, "node_count": len(nodes), "nodes": nodes, "values": values})
         return cls(trees)
 
 

@@ -50,9 +50,7 @@ def _order(*blocks: Any) -> Any:
         ]
         rows = [builder.load(place, align=4) for place in places]
         for i, j in batcher(len(rows), 1 if len(blocks) == 1 else BLOCK):
-            rows[i], rows[j] = (
-                emit_extreme(builder, name, kind, rows[i], rows[j]) for name in ("min", "max")
-            )
+            rows[i], rows[j] = (emit_extreme(builder, name, kind, rows[i], rows[j]) for name in ("min", "max"))
         for row, place in zip(rows, places, strict=True):
             builder.store(row, place, align=4)
 

@@ -40,7 +40,9 @@ _FIELD = np.array([0, 20, 0, 20, 0, 0, 20, 20, 40, 40, 40, 40])
 _STEP = np.array([-2, -1, -2, -1, 0, 0, 0, 0, 0, 0, 0, 0]) << _NODE
 _END = (1 << 20) - 1
 _CODES = np.arange(256, dtype=np.uint8)
-_DIGITS = 13  # masks kept for each tree while its leaves are numbered
+# Each tree has a mask for each of the 16 digits of its leaves' numbers, and one of the cells numbered so far.
+_SO_FAR, _DIGITS = 16, 17
+_VALUES = 2 * TILE + 80  # not a power of two, or the trees' tables would compete for the same cache sets
 
 
 class Block(NamedTuple):
@@ -59,9 +61,7 @@ class Block(NamedTuple):
 class _Scratch(NamedTuple):
     every_code: np.ndarray
     verdicts: np.ndarray  # (planes, 256)
-    cuts: (
-        np.ndarray
-    )  # (planes, 256) masks of the cells with a code up to the cut, where that divides the tile
+    cuts: np.ndarray  # (planes, 256) masks of the cells with a code up to the cut, where that divides the tile
     loaded: np.ndarray  # the offset that each plane's verdicts were made from
     masks: np.ndarray
     visits: np.ndarray
@@ -144,12 +144,10 @@ def _number_leaves(values: Any, work: Any, leaves: int) -> None:
         tree = visit >> _TREE & 63
         count = work.counts[tree]
         work.counts[tree] = count + 1
-        work.values[256 * tree + ((count ^ count >> 1) & 255)] = values[visit >> _NODE]
+        work.values[tree * _VALUES + (count ^ count >> 1)] = values[visit >> _NODE]
         digits = work.digits + tree * (_DIGITS * WORDS)
-        so_far = load(digits + (_DIGITS - 1) * WORDS, WORDS) | load(
-            work.masks + (visit & _PLACE) * WORDS, WORDS
-        )
-        store(digits + (_DIGITS - 1) * WORDS, so_far)
+        so_far = load(digits + _SO_FAR * WORDS, WORDS) | load(work.masks + (visit & _PLACE) * WORDS, WORDS)
+        store(digits + _SO_FAR * WORDS, so_far)
         changing = digits + trailing_zeros(count + 1) * WORDS
         store(changing, load(changing, WORDS) ^ so_far)
 
@@ -161,40 +159,37 @@ def _swap(low: Any, high: Any, distance: int, pattern: int) -> tuple[Any, Any]:
 
 
 @inlined
-def _add_numbered(work: Any, tree: int, sums: Any) -> None:
-    """Transpose the eight digits into a byte for each cell, and add the leaf that it names."""
-    count = work.counts[tree]
+def _transpose(digits: Any, last: int, numbers: Any) -> None:
+    """Turn eight digits into a byte for each cell, and clear them for the next tree."""
     for word in range(0, WORDS, 4):
-        digits = view(work.digits + (tree * _DIGITS * WORDS + word), np.uint64)
-        a, b = _swap(load(digits, 4), load(digits + WORDS, 4), 1, 0x5555555555555555)
-        c, d = _swap(load(digits + 2 * WORDS, 4), load(digits + 3 * WORDS, 4), 1, 0x5555555555555555)
-        e, f = _swap(load(digits + 4 * WORDS, 4), load(digits + 5 * WORDS, 4), 1, 0x5555555555555555)
-        g, h = _swap(load(digits + 6 * WORDS, 4), load(digits + 7 * WORDS, 4), 1, 0x5555555555555555)
+        at = view(digits + word, np.uint64)
+        a, b = _swap(load(at, 4), load(at + WORDS, 4), 1, 0x5555555555555555)
+        c, d = _swap(load(at + 2 * WORDS, 4), load(at + 3 * WORDS, 4), 1, 0x5555555555555555)
+        e, f = _swap(load(at + 4 * WORDS, 4), load(at + 5 * WORDS, 4), 1, 0x5555555555555555)
+        g, h = _swap(load(at + 6 * WORDS, 4), load(at + 7 * WORDS, 4), 1, 0x5555555555555555)
         (a, c), (b, d) = _swap(a, c, 2, 0x3333333333333333), _swap(b, d, 2, 0x3333333333333333)
         (e, g), (f, h) = _swap(e, g, 2, 0x3333333333333333), _swap(f, h, 2, 0x3333333333333333)
         (a, e), (b, f) = _swap(a, e, 4, 0x0F0F0F0F0F0F0F0F), _swap(b, f, 4, 0x0F0F0F0F0F0F0F0F)
         (c, g), (d, h) = _swap(c, g, 4, 0x0F0F0F0F0F0F0F0F), _swap(d, h, 4, 0x0F0F0F0F0F0F0F0F)
         rows = a, b, c, d, e, f, g, h
         for j in range(8):
-            # A leaf's cells took every change of digit after their own, up to the code of `count`.
-            store(work.numbers + (BYTES * j + 8 * word), view(rows[j], np.uint8) ^ (count ^ count >> 1))
-    values = work.values + 256 * tree
-    for cell in range(0, TILE, 8):
-        store(sums + cell, load(sums + cell, 8) + gather(values, work.numbers + cell))
+            # A leaf's cells took every change of digit after their own, up to the last code.
+            store(numbers + (BYTES * j + 8 * word), view(rows[j], np.uint8) ^ last)
+            store(at + j * WORDS, full(4, np.uint64(0)))
 
 
 @inlined
-def _add_each(values: Any, work: Any, tree: int, leaves: int, sums: Any) -> None:
-    """For a tree that scatters the tile over more leaves than a byte can number."""
-    for i in range(_LEAVES, leaves):
-        visit = work.visits[i]
-        if visit >> _TREE & 63 == tree:
-            for word in range(WORDS):
-                cells = work.masks[(visit & _PLACE) * WORDS + word]
-                while cells:
-                    bit = trailing_zeros(cells)
-                    sums[BYTES * (bit & 7) + 8 * word + (bit >> 3)] += values[visit >> _NODE]
-                    cells &= cells - 1
+def _add_leaves(work: Any, tree: int, sums: Any) -> None:
+    count, values = work.counts[tree], work.values + tree * _VALUES
+    for byte in range(1 if count < 256 else 2):
+        digits = work.digits + (tree * _DIGITS + 8 * byte) * WORDS
+        _transpose(digits, (count ^ count >> 1) >> 8 * byte, work.numbers + byte * TILE)
+    if count < 256:
+        for cell in range(0, TILE, 8):
+            store(sums + cell, load(sums + cell, 8) + gather(values, load(work.numbers + cell, 8)))
+    else:
+        for cell in range(TILE):
+            sums[cell] += values[np.int64(work.numbers[cell]) + 256 * np.int64(work.numbers[TILE + cell])]
 
 
 @compiled
@@ -214,23 +209,16 @@ def _add_block(forest: Trees, days_and_cells: Block, scratch: _Scratch) -> None:
                     first, stop = first_patch[plane], first_patch[block.planes + plane]
                     _tabulate(block, work, plane, block.codes + offset, first, stop)
             sums = block.sums + (day * tiles + tile) * TILE
-            for first in range(0, trees.count, BATCH):
-                batch = min(BATCH, trees.count - first)
+            for first in range(0, trees.size, BATCH):
+                batch = min(BATCH, trees.size - first)
                 for tree in range(batch):
                     work.visits[tree] = trees.roots[first + tree] << _NODE | tree << _TREE | tree
                     work.counts[tree] = 0
                     store(work.masks + tree * WORDS, whole)
-                    digits = work.digits + tree * (_DIGITS * WORDS)
-                    for digit in range(8):
-                        store(digits + digit * WORDS, empty)
-                    store(digits + (_DIGITS - 1) * WORDS, empty)
-                leaves = _descend(trees.words, work, batch)
-                _number_leaves(values, work, leaves)
+                    store(work.digits + (tree * _DIGITS + _SO_FAR) * WORDS, empty)
+                _number_leaves(values, work, _descend(trees.words, work, batch))
                 for tree in range(batch):
-                    if work.counts[tree] < 256:
-                        _add_numbered(work, tree, sums)
-                    else:
-                        _add_each(values, work, tree, leaves, sums)
+                    _add_leaves(work, tree, sums)
 
 
 def add_block(trees: Trees, block: Block) -> None:
@@ -245,7 +233,7 @@ def add_block(trees: Trees, block: Block) -> None:
         rules=aligned(4 * _QUEUE, np.int32),
         counts=aligned(BATCH, np.int64),
         digits=aligned(BATCH * _DIGITS * WORDS, np.int64),
-        values=aligned(BATCH * 256, np.float32),
-        numbers=aligned(TILE, np.uint8),
+        values=aligned(BATCH * _VALUES, np.float32),
+        numbers=aligned(2 * TILE, np.uint8),
     )
     _add_block(trees, block, scratch)

@@ -47,9 +47,7 @@ class Vector(types.Type):
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Vector) -> None:
-        super().__init__(
-            manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), kind.count)
-        )
+        super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), kind.count))
 
 
 def primitive(typer: Callable[..., Any]) -> Any:
@@ -126,9 +124,7 @@ def pointers(group: Any) -> Any:
 
     def emit(context: Any, builder: Any, value: Any) -> Any:
         members = [
-            context.make_array(kind)(context, builder, member).data
-            if isinstance(kind, types.Array)
-            else member
+            context.make_array(kind)(context, builder, member).data if isinstance(kind, types.Array) else member
             for kind, member in zip(group, cgutils.unpack_tuple(builder, value), strict=True)
         ]
         return context.make_tuple(builder, result, members)
@@ -140,6 +136,7 @@ def pointers(group: Any) -> Any:
 def view(source: Any, dtype: Any) -> Any:
     """A pointer or vector whose bits are read as another NumPy type."""
     lane = dtype.instance_type
+    result: Any
     if isinstance(source, Vector):
         result = Vector(lane, source.count * source.dtype.bitwidth // lane.bitwidth)
     else:
@@ -185,16 +182,13 @@ def store(pointer: Any, vector: Any) -> Any:
 
 @primitive
 def gather(pointer: Any, offsets: Any) -> Any:
-    """The elements at a vector of offsets, or at the eight offsets that a pointer leads to."""
-    in_memory = isinstance(offsets, types.CPointer)
-    result = Vector(pointer.dtype, 8 if in_memory else offsets.count)
+    """The elements at a vector of offsets."""
+    result = Vector(pointer.dtype, offsets.count)
 
     def emit(context: Any, builder: Any, address: Any, indices: Any) -> Any:
         gathered = ir.Constant(context.get_value_type(result), None)
         for k in map(INT32, range(result.count)):
-            index = (
-                builder.load(builder.gep(indices, [k])) if in_memory else builder.extract_element(indices, k)
-            )
+            index = builder.extract_element(indices, k)
             index = context.cast(builder, index, offsets.dtype, types.intp)
             gathered = builder.insert_element(gathered, builder.load(builder.gep(address, [index])), k)
         return gathered

@@ -50,9 +50,7 @@ class Terms:
     def shared(self, variances: np.ndarray) -> np.ndarray:
         """The covariance without the noise."""
         spatial, slopes, _ = self.split(variances)
-        by_distance = [
-            np.tensordot(spatial, correlations(distances(xy[None], self.xy)[0]), 1) for xy in self.xy
-        ]
+        by_distance = [np.tensordot(spatial, correlations(distances(xy[None], self.xy)[0]), 1) for xy in self.xy]
         return np.array(by_distance) + self.covariates * slopes @ self.covariates.T
 
     def noise(self, variances: np.ndarray) -> np.ndarray:
@@ -74,9 +72,7 @@ def fit_variances(
     gaps, known = Gaps(np.isfinite(values)), np.nan_to_num(values)
     shapes = correlations(distances(terms.xy, terms.xy))
     centre = np.log(np.concatenate([np.full(size, prior.share * scale) for size, prior in priors]))
-    root = block_diag(
-        *(np.c_[np.full(size, prior.together), prior.apart * np.eye(size)] for size, prior in priors)
-    )
+    root = block_diag(*(np.c_[np.full(size, prior.together), prior.apart * np.eye(size)] for size, prior in priors))
     # The floor keeps the matrix invertible when the data have no noise at all.
     floor = 1e-5 * scale
 
@@ -102,9 +98,7 @@ def fit_variances(
         )
 
     options = {"maxiter": 30, "ftol": 1e-5}
-    return variances_at(
-        minimize(cost, np.zeros(root.shape[1]), jac=True, method="L-BFGS-B", options=options).x
-    )
+    return variances_at(minimize(cost, np.zeros(root.shape[1]), jac=True, method="L-BFGS-B", options=options).x)
 
 
 def _spaced(count: int, most: int) -> np.ndarray:

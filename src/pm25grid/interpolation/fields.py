@@ -7,24 +7,27 @@ import numpy as np
 from pm25grid.interpolation.covariance import SHAPES, Prior, Terms, correlations, fit_variances
 from pm25grid.interpolation.gaps import DailyPrecision, Gaps
 from pm25grid.interpolation.radial import KNOTS
-from pm25grid.interpolation.weighting import mean_of_known
 
 P = dict(
+    ib=1.0,
+    db=0.01,
+    loo=0,
+    lv=1.0,
     dslope=0.01,
     dapart=1.5,
-    worth=0.5,
-    lslope=0.15,
-    lapart=0.7,
-    lspace=0.08,
+    worth=0.2,
+    lslope=0.1,
+    lapart=1.2,
+    lspace=0.1,
     lspace_apart=1.0,
     lnoise=0.3,
     lhot=0.5,
     df=4.0,
     ndays=30,
     nfloor=0.4,
-    ridge=30.0,
-    limp=0.15,
-    lhotnoise=0.1,
+    ridge=100.0,
+    limp=0.3,
+    lhotnoise=0.3,
     hub=100.0,
 )
 TINY = 1e-6  # the least variance assumed of logarithms
@@ -63,37 +66,31 @@ def fit_departures(values: np.ndarray, daily: np.ndarray, stations: Stations) ->
     departures = values - levels - np.tensordot(drift, daily, 1)
     scale = max(float(np.nanmean(departures**2)), TINY)
     land = stations.covariates.shape[1] - 2
-    terms = Terms(stations.xy, stations.covariates, np.c_[stations.covariates[:, :2], stations.imputed_share])
+    terms = Terms(
+        stations.xy,
+        np.c_[stations.covariates, stations.imputed_share],
+        np.c_[stations.covariates[:, :2], stations.imputed_share],
+    )
     priors = [
         (SHAPES, Prior(0.03, 1.5, 2.0)),
         (1, Prior(0.5, 0.0, 1.0)),
         (1, Prior(0.003, 0.0, 2.0)),
         (land, Prior(P["dslope"] / max(land, 1), 1.5, P["dapart"])),
+        (1, Prior(P["db"], 0.0, 1.5)),
         (1, Prior(0.05, 0.0, 2.0)),
         (2, Prior(0.02, 0.0, 1.5)),
     ]
     variances = fit_variances(departures, terms, priors, scale, P["worth"])
     shared, noise = terms.shared(variances), terms.noise(variances) + 1e-4 * scale
 
-    # A station that its neighbours predict badly, day after day, is trusted less.
-    precision = DailyPrecision(shared + np.diag(noise), gaps)
-    diagonals = precision.diagonals()
-    surplus = mean_of_known((precision.times(departures) / diagonals) ** 2 - 1 / diagonals)
-    days = gaps.present.sum(0)
-    noise = np.maximum(noise + surplus * days / (days + P["ndays"]), P["nfloor"] * noise)
-
     precision = DailyPrecision(shared + np.diag(noise), gaps)
     levels, drift = _levels_and_drift(values, daily, precision)
     weights = precision.times(values - levels - np.tensordot(drift, daily, 1))
     common = float(terms.split(variances)[1][0])
-    return Departures(
-        _field(terms, variances, weights), levels, drift, weights / precision.diagonals(), noise, common
-    )
+    return Departures(_field(terms, variances, weights), levels, drift, weights / precision.diagonals(), noise, common)
 
 
-def fit_levels(
-    levels: np.ndarray, sampling: np.ndarray, stations: Stations
-) -> tuple[Field, np.ndarray, float]:
+def fit_levels(levels: np.ndarray, sampling: np.ndarray, stations: Stations) -> tuple[Field, np.ndarray, float]:
     """The field of levels, each station's error when left out, and the usual variance of that error.
 
     `sampling` is the variance that a level has from resting on few days.
@@ -102,12 +99,13 @@ def fit_levels(
     scale = max(float(levels.var()), TINY)
     land = stations.covariates.shape[1] - 2
     noises = np.c_[stations.covariates[:, :2], stations.imputed_share, sampling / scale]
-    terms = Terms(stations.xy, stations.covariates, noises)
+    terms = Terms(stations.xy, np.c_[stations.covariates, stations.imputed_share], noises)
     priors = [
         (SHAPES, Prior(P["lspace"], 1.0, P["lspace_apart"])),
         (1, Prior(10.0, 0.0, 0.0)),
         (1, Prior(P["lhot"], 0.0, 1.0)),
         (land, Prior(P["lslope"] / max(land, 1), 1.0, P["lapart"])),
+        (1, Prior(P["ib"], 0.0, 1.0)),
         (1, Prior(P["lnoise"], 0.0, 1.0)),
         (1, Prior(P["lhotnoise"], 0.0, 1.0)),
         (1, Prior(P["limp"], 0.0, 1.0)),

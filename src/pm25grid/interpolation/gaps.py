@@ -49,9 +49,7 @@ class DailyPrecision:
         """The sum of the days' matrices."""
         lost = np.zeros(self.full.size)
         for (_, missing), inverse in zip(self.gaps.batches, self._inverses, strict=True):
-            np.add.at(
-                lost, (missing[:, :, None] * len(self.full) + missing[:, None, :]).ravel(), inverse.ravel()
-            )
+            np.add.at(lost, (missing[:, :, None] * len(self.full) + missing[:, None, :]).ravel(), inverse.ravel())
         return len(self.gaps.present) * self.full - self.full @ lost.reshape(self.full.shape) @ self.full
 
     def diagonals(self) -> np.ndarray:

@@ -61,9 +61,7 @@ class Kriging:
         changes = departures[:-2] - today, departures[2:] - today
         return Kriged(value, level, today, *changes, ignorance, surprise.astype(np.float32))
 
-    def evaluate(
-        self, field: Field, rows: slice | np.ndarray, xy: np.ndarray, covariates: np.ndarray
-    ) -> np.ndarray:
+    def evaluate(self, field: Field, rows: slice | np.ndarray, xy: np.ndarray, covariates: np.ndarray) -> np.ndarray:
         values = radial_sums(xy, self.xy, field.profile, field.weights[rows])
         for slope, covariate in zip(field.slopes[rows].T.astype(np.float32), covariates.T, strict=False):
             values += slope[:, None] * covariate
@@ -74,17 +72,13 @@ def fit_kriging(values: np.ndarray, daily: np.ndarray, stations: Stations) -> tu
     """The model, and its view of each station from the other stations alone. Each needs a value on some day."""
     present = np.isfinite(values)
     found = fit_departures(values, daily, stations)
-    levels, level_errors, level_variance = fit_levels(
-        found.levels, 3 * found.noise / present.sum(0), stations
-    )
+    levels, level_errors, level_variance = fit_levels(found.levels, 3 * found.noise / present.sum(0), stations)
 
     noise = float(np.median(found.noise))
     covariance = found.field.profile + found.common
     sill = float(covariance[0])
     alone = 1 - covariance**2 / (sill * (sill + noise))
-    knowledge = Field(
-        alone**-SOFTNESS - 1, present * np.minimum(noise / found.noise, 1), np.empty((len(values), 0))
-    )
+    knowledge = Field(alone**-SOFTNESS - 1, present * np.minimum(noise / found.noise, 1), np.empty((len(values), 0)))
 
     squares = np.minimum(found.errors**2 / np.maximum(mean_of_known(found.errors**2), TINY), 16)
     total, count = np.nansum(squares, 1, keepdims=True) + 4, present.sum(1, keepdims=True) + 4

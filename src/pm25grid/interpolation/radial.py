@@ -13,9 +13,7 @@ KNOTS = (np.arange(2049) / STEPS_PER_ROOT_KM) ** 2
 BLOCK = 256
 
 
-def radial_sums(
-    targets: np.ndarray, sources: np.ndarray, profile: np.ndarray, coefficients: np.ndarray
-) -> np.ndarray:
+def radial_sums(targets: np.ndarray, sources: np.ndarray, profile: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
     """Σ coefficients[day, source] × profile(distance), as float32 (days, targets). Points are in metres."""
     spare = -len(sources) % 4
     east, north = np.ascontiguousarray((targets - sources[0]).T / 1000, np.float32)

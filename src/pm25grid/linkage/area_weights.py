@@ -54,9 +54,7 @@ def read_shapes(path: Path, grid: Grid, options: AreaOptions) -> Shapes:
         field = layer.require(*([options.id] if options.id else IDS))
         features = pyogrio.read_dataframe(layer.path, layer=layer.layer, columns=[field], on_invalid="fix")
         if (unnamed := features[field].isna() | (features[field] == "")).any():
-            raise InputError(
-                f"{layer.name}: {unnamed.sum()} shapes have no '{field}'. Choose another field with `id`."
-            )
+            raise InputError(f"{layer.name}: {unnamed.sum()} shapes have no '{field}'. Choose another field with `id`.")
         everyone += features[field].astype("str").tolist()
         drawn += (~(features.geometry.isna() | features.geometry.is_empty)).tolist()
         for shapes, table in layer.batches(grid, [field]):
@@ -66,18 +64,14 @@ def read_shapes(path: Path, grid: Grid, options: AreaOptions) -> Shapes:
     if not everyone:
         raise InputError(f"{path} holds no shapes. Supply another file or `layer`.")
     area, ids = pd.factorize(pd.Series(everyone))
-    return Shapes(
-        ids.to_series(), np.array(polygons, object), ids.get_indexer(names), np.bincount(area, drawn) > 0
-    )
+    return Shapes(ids.to_series(), np.array(polygons, object), ids.get_indexer(names), np.bincount(area, drawn) > 0)
 
 
 def by_area(shapes: Shapes, grid: Grid) -> Weights:
     rows, columns = grid.shape
     size, (xmin, ymin, _, _) = grid.resolution, grid.bounds
     extents = (shapely.bounds(shapes.polygons).reshape(-1, 4) - [xmin, ymin, xmin, ymin]) / size
-    boxes = np.clip(
-        np.c_[np.floor(extents[:, :2]), np.ceil(extents[:, 2:])], 0, [columns, rows, columns, rows]
-    )
+    boxes = np.clip(np.c_[np.floor(extents[:, :2]), np.ceil(extents[:, 2:])], 0, [columns, rows, columns, rows])
     parts = [(np.empty(0), np.empty(0, int), np.empty(0, int))]
     for position, (left, bottom, right, top) in enumerate(boxes.astype(int).tolist()):
         if left < right and bottom < top:
@@ -95,9 +89,7 @@ def by_area(shapes: Shapes, grid: Grid) -> Weights:
     return Weights(_matrix(fraction * size**2 / 1e6, area, cell, shapes, grid), whole)
 
 
-def by_people(
-    shapes: Shapes, land: Weights, grid: Grid, options: AreaOptions
-) -> tuple[Weights, dict[str, Any]]:
+def by_people(shapes: Shapes, land: Weights, grid: Grid, options: AreaOptions) -> tuple[Weights, dict[str, Any]]:
     """Also returns how many people no area holds."""
     path = Path(str(options.population))
     if path.is_file() and holds_rasters(path):

@@ -49,12 +49,8 @@ def link_areas(
             logger.info("%s: %s", name.replace("_", " ").capitalize(), f"{count:,}")
     on_grid = np.zeros(len(whole), bool)
     on_grid[shapes.owner[_within_bounds(shapes.polygons, series)]] = True
-    reason = np.select(
-        [~shapes.drawn, ~on_grid], [Reason.NO_LOCATION, Reason.OUTSIDE_GRID], Reason.SEA_OR_MASKED
-    )
-    return deliver(
-        shapes.ids, _rows(series, weights, whole, peopled, reason, chosen), series, chosen, output, notes
-    )
+    reason = np.select([~shapes.drawn, ~on_grid], [Reason.NO_LOCATION, Reason.OUTSIDE_GRID], Reason.SEA_OR_MASKED)
+    return deliver(shapes.ids, _rows(series, weights, whole, peopled, reason, chosen), series, chosen, output, notes)
 
 
 def _within_bounds(polygons: np.ndarray, cubes: Cubes) -> np.ndarray:
@@ -93,18 +89,14 @@ def _rows(
             coverage = (covered / np.maximum(whole[batch, None], 1e-30)).round(4)
             short = coverage < options.min_coverage
             with np.errstate(invalid="ignore"):
-                found = {
-                    name: np.where(short, np.nan, part @ means[name] / covered) for name in options.variables
-                }
+                found = {name: np.where(short, np.nan, part @ means[name] / covered) for name in options.variables}
             found["coverage"] = coverage
             if options.population:
                 found["population"] = np.where(peopled[batch], weights[batch].sum(1), 0)[:, None]
             else:
                 found["area_km2"] = weights[batch].sum(1)[:, None]
             if above is not None:
-                found["population_above"] = np.where(
-                    short, np.nan, (weights[batch] @ above) * peopled[batch, None]
-                )
+                found["population_above"] = np.where(short, np.nan, (weights[batch] @ above) * peopled[batch, None])
             in_time = cubes.days_held(start, stop) == stop - start
             causes = [
                 ~short,

@@ -56,7 +56,7 @@ class CubeFile:
         stored = file[self.pm25 if name == "pm25" else name]
         values = stored[tuple(wanted[self._order.index(position)] for position in range(3))]
         values = np.ma.filled(values.astype(np.float32, copy=False), np.nan).transpose(self._order)
-        return np.flip(values, [axis for axis, flipped in enumerate(self._flipped, 1) if flipped])
+        return np.flip(values, tuple(axis for axis, flipped in enumerate(self._flipped, 1) if flipped))
 
     def mask(self) -> np.ndarray:
         """The cells that have values. In another group's cube a single day may have gaps."""
@@ -65,7 +65,7 @@ class CubeFile:
         everywhere = [slice(0, size) for size in self.grid.shape]
         with self.opened() as file:
             maps = [self.read(file, "pm25", slice(day, day + 1), *everywhere)[0] for day in days]
-        return ~np.isnan(maps).all(0)
+        return np.logical_or.reduce(~np.isnan(maps))
 
     def _choose_variable(self, file: netCDF4.Dataset, wanted: str | None) -> str:
         # Some groups put the year in the name.
@@ -74,9 +74,7 @@ class CubeFile:
         ]
         if len(names) != 1:
             present = ", ".join(self.variables) or "none"
-            raise InputError(
-                f"{self.path}: choose PM2.5 with `variable`. On time, y and x it has: {present}."
-            )
+            raise InputError(f"{self.path}: choose PM2.5 with `variable`. On time, y and x it has: {present}.")
         units = str(getattr(file[names[0]], "units", ""))
         if re.sub(r"[\W_]", "", units.lower()) not in UNITS:
             raise InputError(f"{self.path}: '{names[0]}' is in {units}. Supply a cube in µg/m³.")
@@ -88,14 +86,12 @@ class CubeFile:
                 said = (name, getattr(file[name], "standard_name", ""), getattr(file[name], "axis", ""))
                 if any(each.lower() in AXES[axis] for each in said):
                     return position
-        raise InputError(
-            f"{self.path} has no {axis} coordinate among {', '.join(dimensions)}. Name it {axis}."
-        )
+        raise InputError(f"{self.path} has no {axis} coordinate among {', '.join(dimensions)}. Name it {axis}.")
 
     def _days(self, time: Any) -> np.ndarray:
         numbers, units = time[:], str(getattr(time, "units", ""))
         if " since " in units:
-            stamps = netCDF4.num2date(numbers, units, getattr(time, "calendar", "standard"))
+            stamps: Any = netCDF4.num2date(numbers, units, getattr(time, "calendar", "standard"))
             days = np.array([stamp.isoformat()[:10] for stamp in stamps], "datetime64[D]")
         else:
             years = set(re.findall(r"(?<!\d)(?:19|20)\d\d(?!\d)", f"{self.pm25} {self.path.stem}"))
@@ -124,9 +120,7 @@ class CubeFile:
         steps = np.r_[np.diff(x), np.diff(y)]
         square = min(len(x), len(y)) > 1 and np.allclose(steps, steps[0], rtol=1e-3) and steps[0] >= 20
         if not square or not CRS(crs).is_projected or CRS(crs).axis_info[0].unit_conversion_factor != 1:
-            raise InputError(
-                f"{self.path} is not on square cells in metres. Reproject it, say with gdalwarp."
-            )
+            raise InputError(f"{self.path} is not on square cells in metres. Reproject it, say with gdalwarp.")
         half = round(float(x[-1] - x[0]) / (len(x) - 1), 3) / 2
         edges = np.array([x[0] - half, y[0] - half, x[-1] + half, y[-1] + half])
         return Grid(crs, 2 * half, tuple(edges.round(3).tolist()))

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -29,9 +29,7 @@ class Cubes:
         self.files = sorted((CubeFile(path, variable, crs) for path in found), key=lambda cube: cube.days[0])
         for earlier, later in pairwise(self.files):
             _check_pair(earlier, later)
-        self.spans = [
-            (int(cube.days[0].astype(int)), int(cube.days[-1].astype(int)) + 1) for cube in self.files
-        ]
+        self.spans = [(int(cube.days[0].astype(int)), int(cube.days[-1].astype(int)) + 1) for cube in self.files]
         self.start, self.stop = self.spans[0][0], self.spans[-1][1]
         for label in ("generated", "provisional"):
             if any(cube.attributes.get(label) == "true" for cube in self.files):
@@ -48,7 +46,7 @@ class Cubes:
 
     def days_held(self, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
         """How many days of each span the cubes have."""
-        return sum(np.clip(stop, *span) - np.clip(start, *span) for span in self.spans)
+        return reduce(np.add, (np.clip(stop, *span) - np.clip(start, *span) for span in self.spans))
 
     def provenance(self) -> list[dict[str, Any]]:
         recorded = ("pm25grid_version", "preset", "generated", "provisional")

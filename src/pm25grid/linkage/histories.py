@@ -56,9 +56,7 @@ def _first_and_last(frame: pd.DataFrame, options: HistoryOptions) -> tuple[np.nd
     return first, last
 
 
-def _date_of_each(
-    frame: pd.DataFrame, person: np.ndarray, column: str, options: HistoryOptions
-) -> np.ndarray:
+def _date_of_each(frame: pd.DataFrame, person: np.ndarray, column: str, options: HistoryOptions) -> np.ndarray:
     """A person's date may stand on all their rows, or on one."""
     days = day_numbers(frame, options, column)
     each = np.full(person.max() + 1, NEVER, np.int32)
@@ -74,19 +72,14 @@ def _date_of_each(
 
 
 def _from(origin: np.ndarray, offsets: list[tuple[int, int]]) -> list[np.ndarray]:
-    return [
-        np.where(origin[:, None] == NEVER, NEVER, origin[:, None] + end)
-        for end in np.array(offsets, np.int32).T
-    ]
+    return [np.where(origin[:, None] == NEVER, NEVER, origin[:, None] + end) for end in np.array(offsets, np.int32).T]
 
 
 def _trimesters(frame: pd.DataFrame, person: np.ndarray, options: HistoryOptions) -> Windows:
     start, birth = (_date_of_each(frame, person, column, options) for column in options.pregnancy)
     dated = (start != NEVER) & (birth != NEVER)
     impossible = dated & ((birth <= start) | (birth - start > PREGNANCY["pregnancy"][1]))
-    cause = (
-        "is not within 50 weeks after the pregnancy's start. Correct it, or give the start's column first."
-    )
+    cause = "is not within 50 weeks after the pregnancy's start. Correct it, or give the start's column first."
     refuse(frame, find_column(frame, options.pregnancy[1]), impossible[person], cause)
     first, last = _from(np.where(dated, start, NEVER), list(PREGNANCY.values()))
     return Windows.for_everyone(
@@ -102,7 +95,5 @@ def _listed_windows(path: str, residents: pd.Index, options: HistoryOptions) -> 
     person = ids.get_indexer(written)
     without = np.setdiff1d(np.arange(len(ids)), person)
     first, last = (np.r_[days, np.full(len(without), NEVER)] for days in _first_and_last(frame, options))
-    names = (
-        text(frame, find_column(frame, "window", "name")).reset_index(drop=True).reindex(range(len(first)))
-    )
+    names = text(frame, find_column(frame, "window", "name")).reset_index(drop=True).reindex(range(len(first)))
     return ids.to_series(), Windows(np.r_[person, without], pd.Categorical(names), first, last)

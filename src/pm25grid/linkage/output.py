@@ -51,7 +51,7 @@ def deliver(
 ) -> pd.DataFrame | None:
     settings = options.model_dump(mode="json", exclude_defaults=True)
     settings |= {name: Path(settings[name]).name for name in FILE_OPTIONS if name in settings}
-    record = {"pm25grid_version": version("pm25grid"), "options": settings, "cubes": cubes.provenance()}
+    record: dict[str, Any] = {"pm25grid_version": version("pm25grid"), "options": settings, "cubes": cubes.provenance()}
     record |= notes or {}
     counts: Counter[str] = Counter()
     for_spreadsheets = output is not None and not str(output).lower().endswith(".parquet")
@@ -64,9 +64,10 @@ def deliver(
             _stream(tables, partial, record)
             # Never the old record beside the new rows.
             Path(f"{output}.json").unlink(missing_ok=True)
-    record |= {"rows": counts.pop("rows"), "missing": dict(+counts)}
+    record["rows"] = counts.pop("rows")
+    record["missing"] = dict(+counts)
     logger.info("%s rows for %s identifiers", f"{record['rows']:,}", f"{len(ids):,}")
-    for reason, count in record["missing"].items():
+    for reason, count in (+counts).items():
         logger.info("  %s with a missing value: %s", f"{count:,}", reason)
     if frame is None:
         write_json(f"{output}.json", record)
@@ -75,9 +76,7 @@ def deliver(
     return frame
 
 
-def _tables(
-    ids: pd.Series, batches: Iterable[Batch], counts: Counter[str], guard: bool
-) -> Iterator[pa.Table]:
+def _tables(ids: pd.Series, batches: Iterable[Batch], counts: Counter[str], guard: bool) -> Iterator[pa.Table]:
     safe = as_text(ids) if guard else ids
     if altered := int((safe != ids).sum()):
         logger.warning(
@@ -87,9 +86,7 @@ def _tables(
     identifiers = pa.array(safe, pa.large_string())
     for rows, columns in batches:
         counts.update(
-            dict(
-                zip(REASONS, np.bincount(columns["reason"], minlength=len(Reason))[1:].tolist(), strict=True)
-            )
+            dict(zip(REASONS, np.bincount(columns["reason"], minlength=len(Reason))[1:].tolist(), strict=True))
         )
         counts["rows"] += len(rows)
         columns["reason"] = pd.Categorical.from_codes(columns["reason"] - 1, REASONS)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,19 +18,9 @@ from pm25grid.tables.names import COORDINATES
 from pm25grid.tables.read import read_table
 from pm25grid.tables.times import dates
 
-Table = str | Path | pd.DataFrame
+Table: TypeAlias = str | Path | pd.DataFrame
 
-IDS = (
-    "id",
-    "person_id",
-    "participant_id",
-    "patient_id",
-    "subject_id",
-    "eid",
-    "location_id",
-    "site_id",
-    "code",
-)
+IDS = ("id", "person_id", "participant_id", "patient_id", "subject_id", "eid", "location_id", "site_id", "code")
 POSTCODES = ("postcode", "pcds", "pcd", "pcd7", "pcd8", "post_code", "zip")
 STARTS = ("start", "start_date", "from", "date_from", "move_in")
 ENDS = ("end", "end_date", "to", "date_to", "move_out")

@@ -17,9 +17,7 @@ from pm25grid.linkage.windows import LOT, as_dates, series_rows
 from pm25grid.tables.faults import refuse
 
 
-def link_points(
-    table: Table, cubes: Paths, output: str | Path | None = None, **options: object
-) -> pd.DataFrame | None:
+def link_points(table: Table, cubes: Paths, output: str | Path | None = None, **options: object) -> pd.DataFrame | None:
     """PM2.5 at each row's location. With `output` the rows stream there, and none is returned."""
     chosen = PointOptions.of(options)
     check_output(output, chosen, table)
@@ -34,9 +32,7 @@ def link_points(
         refuse(frame, str(ids.name), ids.duplicated(), "is repeated. Make it unique, or link `histories`.")
         batches = series_rows(exposure, len(ids), chosen.by)
     if chosen.coordinates:
-        batches = (
-            (rows, {"x": stencil.x[rows], "y": stencil.y[rows]} | columns) for rows, columns in batches
-        )
+        batches = ((rows, {"x": stencil.x[rows], "y": stencil.y[rows]} | columns) for rows, columns in batches)
     return deliver(ids, batches, series, chosen, output)
 
 

@@ -37,9 +37,7 @@ class Spells:
         stop = np.where(last == NEVER, np.minimum(following, NEVER), last + 1)
         by_rank = np.lexsort((np.arange(len(person)), -stop, start))
         edges = np.unique(np.r_[_key(person, start), _key(person, stop)])
-        rank, interval = expand(
-            *(np.searchsorted(edges, _key(person, day)[by_rank]) for day in (start, stop))
-        )
+        rank, interval = expand(*(np.searchsorted(edges, _key(person, day)[by_rank]) for day in (start, stop)))
         winner = np.full(len(edges), -1)
         np.maximum.at(winner, interval, rank)
         lived = np.flatnonzero(winner >= 0)

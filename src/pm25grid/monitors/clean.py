@@ -67,17 +67,13 @@ def clean_monitors(
     least = math.ceil(settings.min_days * len(days) / (365 + calendar.isleap(days[0].item().year)))
     series.drop("too few days", series.valid.sum(1, keepdims=True) < least)
 
-    table = pd.DataFrame(
-        [(*key, n) for key, n in dropped.items()], columns=["step", "pollutant", "unit", "dropped"]
-    )
+    table = pd.DataFrame([(*key, n) for key, n in dropped.items()], columns=["step", "pollutant", "unit", "dropped"])
     if not series.valid[0].any():
         raise _nothing_left(table, days)
     kept = np.flatnonzero(series.valid.any((0, 1)))
     described = _describe(sites.iloc[kept], grid).sort_values("site_id")
     order = kept[described.index]
-    described = described.assign(station=stations(described, settings.station_distance)).reset_index(
-        drop=True
-    )
+    described = described.assign(station=stations(described, settings.station_distance)).reset_index(drop=True)
     pm25, pm10 = series.values[:, :, order]
     provisional = (series.provisional & series.valid).any(0)[:, order]
     logger.info("Kept %d sites with PM2.5 and %d with PM10", *series.valid.any(1).sum(1))
@@ -92,9 +88,7 @@ def _listed_sites(readings: dict[str, Readings]) -> pd.DataFrame:
     return sites.sort_values(["other", "source", "site_id"], ignore_index=True).drop(columns="other")
 
 
-def _complete_days(
-    rows: pd.DataFrame, days: np.ndarray, sites: int, min_hours: int, dropped: Dropped
-) -> _Series:
+def _complete_days(rows: pd.DataFrame, days: np.ndarray, sites: int, min_hours: int, dropped: Dropped) -> _Series:
     """Means of enough hours, and otherwise values given for the whole day."""
     series = _Series(len(days), sites, dropped)
     rows = rows[rows["date"].between(days[0], days[-1])]
@@ -138,10 +132,7 @@ def _excluded(
         place = exclusions.attrs.get("places", {}).get(row.site_id, "The exclusions")
         named = np.isin(measuring, _named_sites(listed, row.site_id, row.network, place))
         monitors = np.unique(original[named])
-        if (
-            len(monitors) > 1
-            and stations(listed.iloc[measuring[monitors]], settings.duplicate_distance).any()
-        ):
+        if len(monitors) > 1 and stations(listed.iloc[measuring[monitors]], settings.duplicate_distance).any():
             networks = " and ".join(listed["network"].iloc[measuring[monitors]])
             raise InputError(f"{place}: {networks} each have a site '{row.site_id}'. Add a column 'network'.")
         during = (days >= np.datetime64(row.first)) & (days <= np.datetime64(row.last))
@@ -203,9 +194,7 @@ def _describe(sites: pd.DataFrame, grid: Grid) -> pd.DataFrame:
 def _nothing_left(table: pd.DataFrame, days: np.ndarray) -> InputError:
     lost = table[(table["pollutant"] == "pm25") & (table["unit"] != "sites") & (table["dropped"] > 0)]
     if lost.empty:
-        return InputError(
-            f"No monitor measured PM2.5 in {describe_days(days)}. Check `monitors` and `years`."
-        )
+        return InputError(f"No monitor measured PM2.5 in {describe_days(days)}. Check `monitors` and `years`.")
     steps = "; ".join(f"{row.step}: {row.dropped:,} {row.unit}" for row in lost.itertuples())
     return InputError(
         f"Cleaning left no PM2.5 monitor for {describe_days(days)} ({steps}). Add data, or change `cleaning`."

@@ -29,9 +29,7 @@ def unit_factor(unit: str) -> float:
 def lift_units_row(frame: pd.DataFrame) -> pd.DataFrame:
     """Join a row of units below the header to the header."""
     units = {key: cell for key, cell in frame.iloc[0].items() if isinstance(cell, str)} if len(frame) else {}
-    units = {
-        key: cell.strip("()[]") for key, cell in units.items() if squash(header_of(frame, key)) in POLLUTANTS
-    }
+    units = {key: cell.strip("()[]") for key, cell in units.items() if squash(header_of(frame, key)) in POLLUTANTS}
     if not any(unit_factor(unit) > 0 for unit in units.values()):
         return frame
     frame = frame.iloc[1:]
@@ -64,9 +62,7 @@ def _column_of(frame: pd.DataFrame, pollutant: str, columns: Mapping[str, str]) 
     if pollutant in columns:
         exact = [key for key in frame if header_of(frame, key) == columns[pollutant]]
         return exact[0] if len(exact) == 1 else find_column(frame, columns[pollutant])
-    alike = {
-        key: squash(header_of(frame, key)) for key in frame if pollutant in squash(header_of(frame, key))
-    }
+    alike = {key: squash(header_of(frame, key)) for key in frame if pollutant in squash(header_of(frame, key))}
     plain = [key for key, name in alike.items() if re.fullmatch(f"{pollutant}({_UNIT})?", name)]
     if len(plain) == 1 or not alike:
         return plain[0] if plain else None
@@ -77,9 +73,7 @@ def _column_of(frame: pd.DataFrame, pollutant: str, columns: Mapping[str, str]) 
     )
 
 
-def _values(
-    frame: pd.DataFrame, column: str, form: TableFormat, unit: str | None, by_species: bool
-) -> np.ndarray:
+def _values(frame: pd.DataFrame, column: str, form: TableFormat, unit: str | None, by_species: bool) -> np.ndarray:
     written = numbers(frame, column, decimal=form.decimal, missing=form.missing)
     measured = ~np.isnan(written)
     values = written * (unit_factor(unit) if unit else _stated_factor(frame, column, measured, by_species))
@@ -88,11 +82,7 @@ def _values(
     lowest = values == values[measured].min(initial=0)
     if (values[lowest] <= -5).sum() > max(4, ((values < 0) & ~lowest).sum()):
         refuse_codes(frame, column, lowest)
-    if (
-        not unit
-        and measured.sum() >= 10
-        and not 0.2 < (typical := np.percentile(values[measured], 75)) < 2000
-    ):
+    if not unit and measured.sum() >= 10 and not 0.2 < (typical := np.percentile(values[measured], 75)) < 2000:
         raise InputError(
             f"{frame.attrs['path']}, column '{header_of(frame, column)}': typical values are near "
             f"{typical:.2g}, which is not plausible in µg/m³. Set `unit` to ug/m3, mg/m3, ng/m3 or kg/m3."
@@ -100,9 +90,7 @@ def _values(
     return values
 
 
-def _stated_factor(
-    frame: pd.DataFrame, column: str, measured: np.ndarray, by_species: bool
-) -> np.ndarray | float:
+def _stated_factor(frame: pd.DataFrame, column: str, measured: np.ndarray, by_species: bool) -> np.ndarray | float:
     """What turns the unit in the header, or else in a column of units, into µg/m³."""
     header, remedy = header_of(frame, column), "is not a known unit. Write ug/m3, or set `unit`."
     suffix = re.search(f"{_UNIT}$", squash(header))

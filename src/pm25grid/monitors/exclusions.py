@@ -35,9 +35,7 @@ def read_exclusions(path: Path | str | None, days: np.ndarray) -> pd.DataFrame:
     column = find_column(frame, *_POLLUTANT)
     named = np.array([squash(cell) for cell in text(frame, column).fillna("")], str)
     both = np.isin(named, ("", "all", "both"))
-    refuse(
-        frame, column, ~both & ~np.isin(named, POLLUTANTS), "is not pm25 or pm10. Leave it empty for both."
-    )
+    refuse(frame, column, ~both & ~np.isin(named, POLLUTANTS), "is not pm25 or pm10. Leave it empty for both.")
     network = optional_column(frame, "network")
     rows = pd.DataFrame(
         {

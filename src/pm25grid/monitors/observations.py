@@ -47,17 +47,13 @@ def read_observations(
     values = {pollutant: value for pollutant, _, value in concentrations(frame, form, headers, form.unit)}
     measured = ~np.isnan(list(values.values())).all(axis=0)
     if not measured.any():
-        raise InputError(
-            f"{frame.attrs['path']} holds no PM2.5 or PM10 value. Save it again, or leave it out."
-        )
+        raise InputError(f"{frame.attrs['path']} holds no PM2.5 or PM10 value. Save it again, or leave it out.")
     frame = frame if measured.all() else frame[measured]
 
     column = find_column(frame, *([headers["site_id"]] if "site_id" in headers else SITE_ID))
     codes, written = pd.factorize(text(frame, column).fillna(""))
     site = pd.Index(known).get_indexer(written)[codes]
-    cause = (
-        f"is not a site with coordinates in {listed_in}. Add it there, spelt alike in case and leading zeros."
-    )
+    cause = f"is not a site with coordinates in {listed_in}. Add it there, spelt alike in case and leading zeros."
     refuse(frame, column, site < 0, cause)
 
     stamps = read_stamps(frame, headers.get("time") and find_column(frame, headers["time"]), form.date_order)
@@ -77,12 +73,8 @@ def read_observations(
 
 def join_files(parts: dict[Path, pd.DataFrame]) -> pd.DataFrame:
     """The measurements of several files, in order of site and time. Two values for one time are refused."""
-    rows = pd.concat(
-        [part.assign(file=number) for number, part in enumerate(parts.values())], ignore_index=True
-    )
-    series = (pd.factorize(rows["site_id"])[0] * 2 + rows["pollutant"].cat.codes.to_numpy()) * 2 + rows[
-        "daily"
-    ]
+    rows = pd.concat([part.assign(file=number) for number, part in enumerate(parts.values())], ignore_index=True)
+    series = (pd.factorize(rows["site_id"])[0] * 2 + rows["pollutant"].cat.codes.to_numpy()) * 2 + rows["daily"]
     hour = rows["time"].to_numpy().astype("datetime64[h]").astype(np.int64)
     key = (series.to_numpy() << 32) + hour
     order = np.argsort(key, kind="stable")
@@ -110,9 +102,7 @@ def _daily(frame: pd.DataFrame, stamps: Stamps, site: np.ndarray, form: Observat
     daily = dated if np.isin(stamps.clock, (0, DAY_SECONDS)).any() else dated & ~hourly_sites[site]
     if form.stamps is None:
         rows = np.bincount(site[~daily], minlength=len(hourly_sites))
-        site_days = np.unique(
-            (site[~daily].astype(np.int64) << 32) + stamps.day[~daily].astype(np.int64) + 2**31
-        )
+        site_days = np.unique((site[~daily].astype(np.int64) << 32) + stamps.day[~daily].astype(np.int64) + 2**31)
         once_a_day = (rows >= 7) & (np.bincount(site_days >> 32, minlength=len(rows)) == rows)
         cause = (
             "has a time of day, but its site has one row a day. Write daily values under a date alone or "
@@ -145,9 +135,7 @@ def _hour_start(
     if minutes.any():
         hourly = pd.DataFrame({"series": series, "hour": time.astype("datetime64[h]"), "time": time})
         again = hourly.duplicated(["series", "hour"]) & ~hourly.duplicated() & (series >= 0) & ~daily
-        refuse(
-            frame, stamps.column, again, "is a site's second time within an hour. Give hourly or daily means."
-        )
+        refuse(frame, stamps.column, again, "is a site's second time within an hour. Give hourly or daily means.")
     ending = form.stamps == "hour_ending" or (form.stamps is None and closing.any())
     return (time - _HOUR if ending else time).astype("datetime64[h]")
 

@@ -50,9 +50,7 @@ def measurements(
     rows = pd.DataFrame(
         {
             "site_id": site_id,
-            "pollutant": pd.Categorical.from_codes(
-                np.full(len(time), POLLUTANTS.index(pollutant)), POLLUTANTS
-            ),
+            "pollutant": pd.Categorical.from_codes(np.full(len(time), POLLUTANTS.index(pollutant)), POLLUTANTS),
             "time": time.astype("datetime64[s]"),
             "daily": daily,
             "value": value,

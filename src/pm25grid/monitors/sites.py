@@ -48,16 +48,12 @@ def written_sites(frame: pd.DataFrame, decimal: str | None = None) -> pd.DataFra
     return sites[~repeated & sites["site_id"].notna()]
 
 
-def read_sites(
-    frame: pd.DataFrame, grid: Grid, crs: str | None = None, decimal: str | None = None
-) -> pd.DataFrame:
+def read_sites(frame: pd.DataFrame, grid: Grid, crs: str | None = None, decimal: str | None = None) -> pd.DataFrame:
     """`Readings.sites` from a table. Sites without coordinates get NaN."""
     sites = written_sites(frame, decimal)
     x, y = coordinates(frame.loc[sites.index], grid, crs=crs, decimal=decimal, required=False)
     position = sites.pop("first").to_numpy(), sites.pop("second").to_numpy()
-    longitude, latitude = (
-        position if written_coordinates(frame, decimal).degrees else reproject(grid.crs, LONLAT, x, y)
-    )
+    longitude, latitude = position if written_coordinates(frame, decimal).degrees else reproject(grid.crs, LONLAT, x, y)
     return sites.assign(latitude=latitude, longitude=longitude, x=x, y=y).reset_index(drop=True)
 
 

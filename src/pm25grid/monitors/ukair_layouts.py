@@ -20,9 +20,7 @@ HOURS = [f"{hour:02}:00" for hour in range(1, 25)]
 # Whole names, as the volatile and non-volatile parts also have PM in theirs. Pandas numbers repeats.
 _TOTAL = re.compile(r"(pm25|pm10)(particulatematter)?((hourly|daily)measured\d*)?")
 _STATUS = re.compile(r"(status|unit)s?\d*")
-_OTHER_STATISTIC = re.compile(
-    r"\b(max\w*|running|8.hour|monthly|annual|15.min\w*)\b.*supplied", re.IGNORECASE
-)
+_OTHER_STATISTIC = re.compile(r"\b(max\w*|running|8.hour|monthly|annual|15.min\w*)\b.*supplied", re.IGNORECASE)
 _TITLES = {"sitename": "name", "latitude": "latitude", "longitude": "longitude", "sitetype": "site_type"}
 
 
@@ -90,9 +88,7 @@ def _starts(frame: pd.DataFrame, form: TableFormat) -> tuple[np.ndarray, bool]:
     clock = np.nan_to_num(stamps.clock)
     if not (clock % DAY_SECONDS).any():
         return stamps.day, True
-    refuse(
-        frame, stamps.column, clock % 3600 > 0, "is not on the hour. Download hourly values or daily means."
-    )
+    refuse(frame, stamps.column, clock % 3600 > 0, "is not on the hour. Download hourly values or daily means.")
     # A spreadsheet turns 24:00 into 00:00, and moves the date only if it is in the same cell.
     follows = np.r_[False, (stamps.day[1:] == stamps.day[:-1]) & (clock[:-1] > 0)]
     if (np.diff(stamps.day).astype(int) >= 0).all():
@@ -119,8 +115,7 @@ def _hours_across(frame: pd.DataFrame, form: TableFormat, pollutant: str) -> Ser
     days = read_stamps(frame, column, form.date_order or "day_first").day
     start = list(frame.attrs["headers"].values()).index(HOURS[0])
     hours = [
-        numbers(frame, key, decimal=form.decimal, missing=form.missing)
-        for key in frame.columns[start : start + 24]
+        numbers(frame, key, decimal=form.decimal, missing=form.missing) for key in frame.columns[start : start + 24]
     ]
     time = days[:, None] + np.arange(len(hours)).astype("timedelta64[h]")
     status = pd.Series(np.repeat(np.where(provisional, "P", "R"), len(hours)))
@@ -132,7 +127,5 @@ def _named_pollutant(path: str, titles: str) -> str:
     words = f"{titles} {Path(path).name}".lower()
     named = [name for name in POLLUTANTS if name in squash(f"{words}.")]
     if len(named) != 1 or "volatile" in words:
-        raise InputError(
-            f"{path} does not say that it holds total PM2.5 or PM10. If it does, set `pollutant`."
-        )
+        raise InputError(f"{path} does not say that it holds total PM2.5 or PM10. If it does, set `pollutant`.")
     return named[0]

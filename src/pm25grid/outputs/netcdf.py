@@ -34,13 +34,11 @@ def create_netcdf(
                 compression="zlib",
                 complevel=1,
                 shuffle=True,
-                chunksizes=np.minimum(CHUNK, list(sizes.values())),
+                chunksizes=np.minimum(CHUNK, list(sizes.values())).tolist(),
                 fill_value=variable.fill,
             )
             packing = {"scale_factor": variable.step} if variable.step != 1 else {}
-            stored.setncatts(
-                variable.attributes | packing | {"grid_mapping": "crs", "coordinates": "lat lon"}
-            )
+            stored.setncatts(variable.attributes | packing | {"grid_mapping": "crs", "coordinates": "lat lon"})
         extent = _add_time(file, spans) | _add_space(file, grid)
         title = ("GENERATED DATA: " if attributes["generated"] == "true" else "") + attributes["title"]
         file.setncatts(
@@ -61,9 +59,7 @@ def describe_span(start: np.datetime64, stop: np.datetime64) -> str:
     return f"{start} to {stop - 1}"
 
 
-def _add(
-    file: netCDF4.Dataset, name: str, dimensions: tuple[str, ...], values: Any, **attributes: Any
-) -> None:
+def _add(file: netCDF4.Dataset, name: str, dimensions: tuple[str, ...], values: Any, **attributes: Any) -> None:
     stored = file.createVariable(name, np.asarray(values).dtype, dimensions)
     stored.setncatts(attributes)
     stored[...] = values
@@ -107,9 +103,7 @@ def _add_space(file: netCDF4.Dataset, grid: Grid) -> dict[str, Any]:
     vertical = {"standard_name": "height", "units": "m", "positive": "up", "axis": "Z"}
     _add(file, "height", (), HEIGHT, long_name="nominal height of a monitor's inlet", **vertical)
     crs = CRS(grid.crs)
-    with warnings.catch_warnings(
-        action="ignore"
-    ):  # that CF and PROJ strings say less than the WKT beside them
+    with warnings.catch_warnings(action="ignore"):  # that CF and PROJ strings say less than the WKT beside them
         _add(file, "crs", (), np.int32(0), **crs.to_cf(), proj_params=crs.to_proj4())
     (west, east), (south, north) = _add_lonlat(file, grid)
     corners = [(south, west), (north, west), (north, east), (south, east), (south, west)]

@@ -25,9 +25,7 @@ WARNINGS = {
     "optimistic": "A predictor assimilates ground monitors, so the validation scores are optimistic.",
 }
 
-_PRIVATE_KEY = re.compile(
-    r"^(files?|cache|account|key)$|passw|token|secret|credential|authoriz|api_?key", re.I
-)
+_PRIVATE_KEY = re.compile(r"^(files?|cache|account|key)$|passw|token|secret|credential|authoriz|api_?key", re.I)
 _ADDRESS = re.compile(r"\b([a-z][a-z0-9+]*://)(?:[^\s?#]*@|[^\s/]*@)?([^\s?#]*)\S*", re.I)
 _PATH = re.compile(r"file:|[/~\\]|\.\.?[/\\]|[A-Za-z]:[/\\]|[^:]*[/\\][^/\\]*\.[A-Za-z]\w*$")
 

@@ -82,9 +82,7 @@ def _write(
         _write_geotiff(folder / f"{kind}_{name}_{year}.tif", totals.grid, bands, units, tags)
 
 
-def _write_geotiff(
-    path: Path, grid: Grid, bands: dict[str, np.ndarray], units: str, tags: dict[str, Any]
-) -> None:
+def _write_geotiff(path: Path, grid: Grid, bands: dict[str, np.ndarray], units: str, tags: dict[str, Any]) -> None:
     profile = {
         "driver": "COG",
         "height": grid.shape[0],

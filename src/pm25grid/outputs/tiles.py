@@ -46,12 +46,8 @@ class TileWriter:
         for start in range(0, self._steps, self._depth):
             self._store(variable, start, chunks)
 
-    def _encode(
-        self, variable: Variable, values: np.ndarray, compress: Callable[[Any], bytes]
-    ) -> Iterator[bytes]:
-        return self._pool.map(
-            lambda tile: compress(_shuffle(variable, values, tile, self._depth)), self._tiles
-        )
+    def _encode(self, variable: Variable, values: np.ndarray, compress: Callable[[Any], bytes]) -> Iterator[bytes]:
+        return self._pool.map(lambda tile: compress(_shuffle(variable, values, tile, self._depth)), self._tiles)
 
     def _store(self, variable: Variable, start: int, chunks: Iterable[bytes]) -> None:
         stored = self._file[variable.name]
@@ -82,11 +78,7 @@ def slabs(
     done = 0
     for block in blocks:
         length = len(next(iter(block.values())))
-        if (
-            done % CHUNK[0]
-            or done + length > days
-            or {each.shape for each in block.values()} != {(length, cells)}
-        ):
+        if done % CHUNK[0] or done + length > days or {each.shape for each in block.values()} != {(length, cells)}:
             raise ValueError(f"the block after day {done} does not fit {days} days of {cells} cells")
         for start in range(0, length, CHUNK[0]):
             yield (
@@ -106,9 +98,7 @@ def _tiles_of(grid: Grid) -> Iterator[Tile]:
     for start, stop in zip([0, *edges], [*edges, len(row)], strict=True):
         source = np.full(height * width, stop - start)
         source[row[start:stop] % height * width + column[start:stop] % width] = np.arange(stop - start)
-        yield Tile(
-            (row[start] // height * height, column[start] // width * width), slice(start, stop), source
-        )
+        yield Tile((row[start] // height * height, column[start] // width * width), slice(start, stop), source)
 
 
 def _shuffle(variable: Variable, values: np.ndarray, tile: Tile, depth: int) -> np.ndarray:

@@ -27,9 +27,7 @@ class Variable:
     def pack(self, values: np.ndarray) -> np.ndarray:
         steps = np.rint(values * np.float32(1 / self.step))
         if not (steps.min() > self.fill and steps.max() < -self.fill):
-            raise ValueError(
-                f"{self.name} holds a missing or impossible value: {steps.min()} to {steps.max()}"
-            )
+            raise ValueError(f"{self.name} holds a missing or impossible value: {steps.min()} to {steps.max()}")
         return steps.astype(self.dtype)
 
 

@@ -16,9 +16,7 @@ from pm25grid.layers import Layer
 ISLET_AREA, ISLET_GAP = 30e6, 100e3
 
 
-def complete(
-    layers: list[Layer], grid: Grid, days: np.ndarray, max_gap: float
-) -> tuple[list[Layer], dict[str, int]]:
+def complete(layers: list[Layer], grid: Grid, days: np.ndarray, max_gap: float) -> tuple[list[Layer], dict[str, int]]:
     """Layers with a value in every cell on every day, and for each the cells that needed filling.
 
     An empty pixel takes the value of the nearest valid one, if at most `max_gap` km lie between them.
@@ -75,9 +73,7 @@ class _Filler:
             tree = KDTree(self.centres[valid], balanced_tree=False, compact_nodes=False)
             distance, nearest = tree.query(self.centres[gaps], distance_upper_bound=self.reach)
             remote = np.isinf(distance) & self.on_islet[gaps]
-            distance[remote], nearest[remote] = tree.query(
-                self.centres[gaps[remote]], distance_upper_bound=ISLET_GAP
-            )
+            distance[remote], nearest[remote] = tree.query(self.centres[gaps[remote]], distance_upper_bound=ISLET_GAP)
             found = np.isfinite(distance)
             self._donors[key] = gaps[found], valid[nearest[found]]
         return self._donors[key]

@@ -74,7 +74,5 @@ def _z_order(points: np.ndarray) -> np.ndarray:
     low, side = points.min(1), max(np.ptp(points, axis=1).max(), 1e-9)
     steps = np.arange(2**16, dtype=np.uint32)
     spread = np.bitwise_or.reduce([(steps >> bit & 1) << 2 * bit for bit in range(16)])
-    u, v = (
-        ((axis - start) * (65_000 / side)).astype(np.uint16) for axis, start in zip(points, low, strict=True)
-    )
+    u, v = (((axis - start) * (65_000 / side)).astype(np.uint16) for axis, start in zip(points, low, strict=True))
     return np.argsort(spread[u] | spread[v] << 1)

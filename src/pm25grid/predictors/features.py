@@ -118,9 +118,7 @@ class Sampler:
         if not isinstance(geometry, Lattice):
             return self.resolution < np.inf
         sample = Lattice(geometry.crs, geometry.x[len(geometry.x) // 2 :][:1], geometry.y[:2])
-        return (
-            float(np.hypot(*np.diff(sample.centres(self.places.crs), axis=0)[0])) > COARSE * self.resolution
-        )
+        return float(np.hypot(*np.diff(sample.centres(self.places.crs), axis=0)[0])) > COARSE * self.resolution
 
 
 def _blend(values: np.ndarray, index: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -151,7 +149,5 @@ def _with_wind_direction(features: Sequence[Feature]) -> list[Feature]:
     kept = [feature for feature in features if feature.role not in ("wind_u", "wind_v")]
     for u, v in zip(eastward, northward, strict=True):
         degrees = (180 + np.degrees(np.arctan2(u.column.values, v.column.values))) % 360
-        kept.append(
-            Feature(u.name.removesuffix("_u") + "_direction", replace(u.column, values=degrees), False)
-        )
+        kept.append(Feature(u.name.removesuffix("_u") + "_direction", replace(u.column, values=degrees), False))
     return kept

@@ -149,9 +149,7 @@ def _overlay(rasters: Iterable[Pixels], grid: Grid, bands: Bands, count: int, *,
 def _corners(rasters: Iterable[Pixels], grid: Grid) -> Iterator[tuple[Pixels, np.ndarray, np.ndarray]]:
     """Each raster with the cells' corners in its columns and rows."""
     (rows, columns), (xmin, _, _, ymax) = grid.shape, grid.bounds
-    x, y = np.meshgrid(
-        xmin + grid.resolution * np.arange(columns + 1), ymax - grid.resolution * np.arange(rows + 1)
-    )
+    x, y = np.meshgrid(xmin + grid.resolution * np.arange(columns + 1), ymax - grid.resolution * np.arange(rows + 1))
     crs = None
     for raster in rasters:
         if raster.crs != crs:

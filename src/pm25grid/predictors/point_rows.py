@@ -51,9 +51,7 @@ class PointRows:
         rows = pd.DataFrame(index=frame.index)
         for column in self.columns:
             key = find_column(frame, column)
-            rows[f"value {column}"] = numbers(
-                frame, key, decimal=self.form.decimal, missing=self.form.missing
-            )
+            rows[f"value {column}"] = numbers(frame, key, decimal=self.form.decimal, missing=self.form.missing)
         if self.timed:
             rows["time"] = self._times(frame)
             if days is not None:
@@ -89,9 +87,7 @@ class PointRows:
 
     def _times(self, frame: pd.DataFrame) -> np.ndarray:
         if not optional_column(frame, *names.TIME, "day"):
-            raise no_column(
-                frame, "'time' or 'date' (values that do not change need a `statistic`, such as sum)"
-            )
+            raise no_column(frame, "'time' or 'date' (values that do not change need a `statistic`, such as sum)")
         stamps = read_stamps(frame, date_order=self.form.date_order)
         refuse(frame, stamps.column, np.isnat(stamps.day), "is no time. Fill it in, or remove the row.")
         clock = np.nan_to_num(stamps.clock)
@@ -101,9 +97,7 @@ class PointRows:
         # Stamps that run to 24:00, and never start from 00:00, mark the end of each step.
         return times - np.timedelta64(int(clock.min() > 0 and clock.max() == 86_400), "s")
 
-    def _coordinates(
-        self, frame: pd.DataFrame, grid: Grid | None, required: bool = True
-    ) -> tuple[np.ndarray, ...]:
+    def _coordinates(self, frame: pd.DataFrame, grid: Grid | None, required: bool = True) -> tuple[np.ndarray, ...]:
         if grid is None:
             written = written_coordinates(frame, self.form.decimal)
             return written.x, written.y

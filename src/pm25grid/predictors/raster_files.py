@@ -72,9 +72,7 @@ def _addresses(file: Path) -> list[str]:
     return [f"/vsizip/{file}/{name}" for name in _members(file) if name.lower().endswith(SUFFIXES)]
 
 
-def _pixels(
-    dataset: DatasetReader, name: str, crs: str | None, band: int | None, nodata: Sequence[float]
-) -> Pixels:
+def _pixels(dataset: DatasetReader, name: str, crs: str | None, band: int | None, nodata: Sequence[float]) -> Pixels:
     if dataset.transform.is_identity:
         raise InputError(f"{name} does not say where it lies. Supply a GeoTIFF, or add its world file.")
     if not (crs or dataset.crs):
@@ -91,9 +89,7 @@ def _read(
     from rasterio import RasterioIOError
 
     try:
-        stored = dataset.read(
-            band, window=((rows.start, rows.stop), (columns.start, columns.stop)), masked=True
-        )
+        stored = dataset.read(band, window=((rows.start, rows.stop), (columns.start, columns.stop)), masked=True)
     except RasterioIOError:
         raise InputError(f"{name} is damaged or cut short. Download or copy it again.") from None
     values = stored.astype(np.result_type(stored.dtype, np.float32)).filled(np.nan)

@@ -120,9 +120,7 @@ class ShapeLayer:
         project = Transformer.from_crs(crs, grid.crs, always_xy=True).transform
         shapes = shapely.transform(shapes, project, interleaved=False)
         if np.isinf(shapely.bounds(shapes)).any():
-            raise InputError(
-                f"{self.name} has a shape too large for {grid.crs}. Cut the file to your region."
-            )
+            raise InputError(f"{self.name} has a shape too large for {grid.crs}. Cut the file to your region.")
         return shapes
 
 
@@ -163,9 +161,7 @@ def _choose(
         if layer:
             chosen = [each for each in layers if each[1].lower() == layer.lower()]
         else:
-            chosen = (
-                layers if len(layers) == 1 else [e for e in layers if e[1].lower().endswith(tuple(usual))]
-            )
+            chosen = layers if len(layers) == 1 else [e for e in layers if e[1].lower().endswith(tuple(usual))]
         if not chosen:
             listed = ", ".join(name for _, name in layers)
             raise InputError(
@@ -184,7 +180,7 @@ def _crs_of(name: str, info: dict[str, Any], stated: str | None) -> str:
         raise InputError(f"{name} names no CRS. State it in `crs`, such as EPSG:27700 or EPSG:4326.")
     if CRS(crs).is_geographic and (np.abs(info["total_bounds"] or 0) > [181, 91, 181, 91]).any():
         raise InputError(
-            f"{name} should be in degrees up to 180, but its coordinates reach {max(info['total_bounds']):.0f}. "
+            f"{name} should be in degrees to 180, but its values reach {max(info['total_bounds']):.0f}. "
             "State its real CRS in `crs`, such as EPSG:27700."
         )
     return crs

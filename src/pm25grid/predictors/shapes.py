@@ -49,8 +49,7 @@ def areas(polygons: np.ndarray, grid: Grid, weights: np.ndarray | None = None) -
     column = u.astype(np.intp)
     cell = v[kept].astype(np.intp) * columns + column
     strips, unused = (
-        np.bincount(cell, part, rows * columns).reshape(rows, columns)
-        for part in (strip, strip * (u - column))
+        np.bincount(cell, part, rows * columns).reshape(rows, columns) for part in (strip, strip * (u - column))
     )
     totals = strips.cumsum(1) - unused
     rounding = 1e-11 * max(np.abs(strip).max(initial=0), np.abs(totals).max())

@@ -13,9 +13,7 @@ def daily_means(rows: pd.DataFrame, column: str, min_hours: int, origin: str) ->
 
     A station's step is its usual gap between rows, and each row stands for the step that it begins.
     """
-    rows = (
-        rows[["station", "x", "y", "time"]].assign(value=rows[f"value {column}"]).dropna().drop_duplicates()
-    )
+    rows = rows[["station", "x", "y", "time"]].assign(value=rows[f"value {column}"]).dropna().drop_duplicates()
     if (repeated := rows.duplicated(["station", "time"])).any():
         station, time = rows.loc[repeated, ["station", "time"]].iloc[0]
         raise InputError(

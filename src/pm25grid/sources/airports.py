@@ -38,19 +38,13 @@ class Airports(MeasuredSource, TableFormat):
     )
     crs: Crs | None = Field(None, description="The CRS of eastings and northings, unless it is the grid's.")
     floor: Floor = 100.0
-    url: str = Field(
-        "https://davidmegginson.github.io/ourairports-data", description="OurAirports' base address."
-    )
+    url: str = Field("https://davidmegginson.github.io/ourairports-data", description="OurAirports' base address.")
 
     downloadable: ClassVar[bool] = True
 
     def problems(self, grid: Grid, days: np.ndarray) -> list[str]:
         remedy = "List your airports' ICAO codes in `codes`."
-        return (
-            beyond_britain(grid, "The default list of airports", remedy)
-            if self.downloads and not self.codes
-            else []
-        )
+        return beyond_britain(grid, "The default list of airports", remedy) if self.downloads and not self.codes else []
 
     def download_bytes(self, grid: Grid, days: np.ndarray) -> int:
         return 13_000_000
@@ -70,18 +64,14 @@ class Airports(MeasuredSource, TableFormat):
         places, lacking = [], set(codes)
         for file in files:
             frame = read_table(file, [*COORDINATES, *CODE_COLUMNS], sheet=self.sheet, encoding=self.encoding)
-            frame.attrs["headers"] = {
-                key: name.removesuffix("_deg") for key, name in frame.attrs["headers"].items()
-            }
+            frame.attrs["headers"] = {key: name.removesuffix("_deg") for key, name in frame.attrs["headers"].items()}
             if codes:
                 column = find_column(frame, *CODE_COLUMNS)
                 frame = frame[matches(frame[column], codes)]
                 lacking -= set(text(frame, column).str.upper())
             places.append(coordinates(frame, grid, crs=self.crs, decimal=self.decimal))
         if lacking:
-            raise InputError(
-                f"{name_files(files)}: there is no airport {', '.join(sorted(lacking))}. Correct `codes`."
-            )
+            raise InputError(f"{name_files(files)}: there is no airport {', '.join(sorted(lacking))}. Correct `codes`.")
         x, y = np.hstack(places)
         return static_layers(
             grid, {"airports": distance_map(point_distances(x, y, grid, "airport", files), self.floor)}

@@ -112,8 +112,6 @@ def find_files(patterns: str | list[str]) -> list[Path]:
         path = Path(pattern).expanduser()
         names = [path] if path.exists() else sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207
         if not names:
-            raise InputError(
-                f"No file matches '{pattern}'. Correct the path; it is relative to the working directory."
-            )
+            raise InputError(f"No file matches '{pattern}'. Correct the path; it is relative to the working directory.")
         found |= dict.fromkeys(map(Path, names))
     return list(found)

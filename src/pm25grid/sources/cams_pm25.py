@@ -18,9 +18,7 @@ class CamsPm25(Eac4Source):
     hours: Hours | None = Field(None, description=HOURS)
 
     def needs(self) -> list[Need]:
-        return [
-            Need("pm2p5", "particulate_matter_2.5um", CONCENTRATION, tuple(self.hours or self.product.hours))
-        ]
+        return [Need("pm2p5", "particulate_matter_2.5um", CONCENTRATION, tuple(self.hours or self.product.hours))]
 
     def read(self, files: list[Path], grid: Grid, days: np.ndarray) -> list[Layer]:
         with self.collect(files, grid, days) as collection:

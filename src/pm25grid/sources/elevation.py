@@ -43,15 +43,11 @@ class Elevation(RasterSource):
         assert index
         listed = set(index.read_text(encoding="ascii").replace("/", " ").split())
         names = [f"{PREFIX}{north}_00_{east}_00_DEM" for north, east in degree_tiles(grid, 1)]
-        return fetch_listed(
-            cache, self.url, FOLDER, [f"{name}/{name}.tif" for name in names if name in listed]
-        )
+        return fetch_listed(cache, self.url, FOLDER, [f"{name}/{name}.tif" for name in names if name in listed])
 
     def read(self, files: list[Path], grid: Grid, days: np.ndarray) -> list[Layer]:
         sea_level = 0.0 if self.downloads else None
-        return static_layers(
-            grid, {"elevation": Map(pixel_mean(self.rasters(files), grid, absent=sea_level), "m")}
-        )
+        return static_layers(grid, {"elevation": Map(pixel_mean(self.rasters(files), grid, absent=sea_level), "m")})
 
 
 def _check_list(path: Path) -> None:

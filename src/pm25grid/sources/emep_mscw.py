@@ -45,9 +45,7 @@ class EmepMscw(EmepSource):
         description="The daily file below `url`, with `{year}` for the year. By default, the 2025 reporting.",
     )
 
-    attribution: ClassVar[str] = (
-        "Contains EMEP MSC-W model results from the Norwegian Meteorological Institute."
-    )
+    attribution: ClassVar[str] = "Contains EMEP MSC-W model results from the Norwegian Meteorological Institute."
     downloadable: ClassVar[bool] = True
 
     def problems(self, grid: Grid, days: np.ndarray) -> list[str]:
@@ -78,8 +76,4 @@ class EmepMscw(EmepSource):
                     "reporting: look the daily file up in the provider's catalogue, and set `file_name`."
                 )
 
-        return [
-            cache.store(
-                f"{stem}_{digest(self.variable)[:6]}_{describe_area(area)}.nc", produce, address=address
-            )
-        ]
+        return [cache.store(f"{stem}_{digest(self.variable)[:6]}_{describe_area(area)}.nc", produce, address=address)]

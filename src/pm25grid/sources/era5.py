@@ -45,8 +45,6 @@ class Era5(WeatherSource):
         # People download whole days, so their files stop an hour short of the last day's end.
         has_23_00, has_midnight = np.isin(stamps[-1, -2:], collection.series("tp").stamps)
         if has_23_00 and not has_midnight:
-            log.info(
-                "The files end at 23:00 on %s, so its precipitation is of the 24 hours up to then", days[-1]
-            )
+            log.info("The files end at 23:00 on %s, so its precipitation is of the 24 hours up to then", days[-1])
             stamps[-1] -= HOUR
         return stamps

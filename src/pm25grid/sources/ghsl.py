@@ -23,9 +23,7 @@ NORTH_WEST = (-18_041_000, 9_000_000)
 
 class GhslSource(RasterSource):
     epoch: int = Field(2010, ge=1975, le=2030, multiple_of=5, description="The year of the GHSL download.")
-    url: str = Field(
-        "https://jeodpp.jrc.ec.europa.eu/ftp/jrc-opendata/GHSL", description="GHSL's base address."
-    )
+    url: str = Field("https://jeodpp.jrc.ec.europa.eu/ftp/jrc-opendata/GHSL", description="GHSL's base address.")
 
     downloadable: ClassVar[bool] = True
     product: ClassVar[str]
@@ -45,10 +43,7 @@ class GhslSource(RasterSource):
         edition = f"{self.product}_E{self.epoch}_GLOBE_R2023A_54009_100"
         folder = f"{self.url}/{self.product}_GLOBE_R2023A/{edition}/V1-0/tiles"
         names = [f"{edition}_V1_0_{tile}.zip" for tile in _tiles(grid)]
-        found = [
-            cache.get(f"{folder}/{name}", f"ghsl/{name}", check=expect("zip"), missing_ok=True)
-            for name in names
-        ]
+        found = [cache.get(f"{folder}/{name}", f"ghsl/{name}", check=expect("zip"), missing_ok=True) for name in names]
         if not any(found):
             raise DownloadError(f"{folder} has none of {', '.join(names)}. Check `url`, or supply `files`.")
         return [file for file in found if file]

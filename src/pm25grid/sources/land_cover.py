@@ -55,9 +55,7 @@ class LandCover(RasterSource):
     legend: Literal["corine", "worldcover"] | None = Field(
         None, description="The classes of your `files`; by default CORINE's. The download is WorldCover."
     )
-    url: str = Field(
-        "https://esa-worldcover.s3.eu-central-1.amazonaws.com", description="WorldCover's base address."
-    )
+    url: str = Field("https://esa-worldcover.s3.eu-central-1.amazonaws.com", description="WorldCover's base address.")
 
     downloadable: ClassVar[bool] = True
 
@@ -85,27 +83,19 @@ class LandCover(RasterSource):
 
     def fetch(self, grid: Grid, days: np.ndarray, cache: Cache) -> list[Path]:
         base = f"{self.url}/v200/2021"
-        index = cache.get(
-            f"{base}/esa_worldcover_grid.geojson", "worldcover/v200_tiles.geojson", check=_check_list
-        )
+        index = cache.get(f"{base}/esa_worldcover_grid.geojson", "worldcover/v200_tiles.geojson", check=_check_list)
         assert index
         tiles = sorted(_listed(index).intersection(map("".join, degree_tiles(grid, 3))))
-        return fetch_listed(
-            cache, base, "worldcover", [f"map/ESA_WorldCover_10m_2021_v200_{t}_Map.tif" for t in tiles]
-        )
+        return fetch_listed(cache, base, "worldcover", [f"map/ESA_WorldCover_10m_2021_v200_{t}_Map.tif" for t in tiles])
 
     def read(self, files: list[Path], grid: Grid, days: np.ndarray) -> list[Layer]:
         if self.is_worldcover:
             rasters = self.rasters(files, [0], grid.resolution / PIXELS_PER_CELL / METRES_PER_DEGREE)
             advice = "which is no class of WorldCover. Use `source: raster` with your own `classes`."
             # The provider leaves out only the open sea; a user's clip may leave out anything.
-            shares = pixel_shares(
-                rasters, grid, WORLDCOVER, unknown=advice, absent="water" if self.downloads else None
-            )
+            shares = pixel_shares(rasters, grid, WORLDCOVER, unknown=advice, absent="water" if self.downloads else None)
         else:
-            advice = (
-                "which is no class of CORINE. Set `legend`, or use `source: raster` with your own `classes`."
-            )
+            advice = "which is no class of CORINE. Set `legend`, or use `source: raster` with your own `classes`."
             shares = pixel_shares(self.rasters(files, CORINE_NODATA), grid, CORINE, unknown=advice)
         return static_layers(grid, {name: Map(share, "1", "land_use") for name, share in shares.items()})
 

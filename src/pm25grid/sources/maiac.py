@@ -47,8 +47,7 @@ class Maiac(SatelliteSource):
 
     downloadable: ClassVar[bool] = True
     attribution: ClassVar[str] = (
-        "MODIS MAIAC aerosol optical depth (MCD19A2, Lyapustin and Wang), NASA LP DAAC, "
-        "doi:10.5067/MODIS/MCD19A2.061"
+        "MODIS MAIAC aerosol optical depth (MCD19A2, Lyapustin and Wang), NASA LP DAAC, doi:10.5067/MODIS/MCD19A2.061"
     )
 
     @field_validator("missing_days")
@@ -77,8 +76,7 @@ class Maiac(SatelliteSource):
         )
         tiles, excused = self._tiles(grid), self._excused(days)
         needed, optional = (
-            {Slot(day, tile) for day in days[which].tolist() for tile in tiles}
-            for which in (~excused, excused)
+            {Slot(day, tile) for day in days[which].tolist() for tile in tiles} for which in (~excused, excused)
         )
         return PRODUCT.fetch(needed, cache, optional=optional, reduction=reduction)
 
@@ -123,9 +121,7 @@ class Maiac(SatelliteSource):
         spells = [spell if isinstance(spell, tuple) else (spell, spell) for spell in self.missing_days]
         return np.isin(days, np.concatenate([days[:0], *(days_between(*spell) for spell in spells)]))
 
-    def _check_gaps(
-        self, lacking: set[Slot], absent: set[Slot], tile: np.ndarray, latitude: np.ndarray
-    ) -> None:
+    def _check_gaps(self, lacking: set[Slot], absent: set[Slot], tile: np.ndarray, latitude: np.ndarray) -> None:
         if lost := lacking - absent:
             remedy = "Add those tiles to `tiles`" if self.downloads else "Supply granules that cover the grid"
             raise InputError(

@@ -89,9 +89,7 @@ class Ndvi(PredictorSource):
         """The granules of these days, and those together with the ones that may fill their gaps."""
         edges, own, near = _steps(PRODUCT.name, days)
         tiles = self.tiles or sinusoidal.tiles_touching(grid)
-        needed, wanted = (
-            {Slot(day, tile) for day in edges[steps].tolist() for tile in tiles} for steps in (own, near)
-        )
+        needed, wanted = ({Slot(day, tile) for day in edges[steps].tolist() for tile in tiles} for steps in (own, near))
         return needed, wanted
 
 
@@ -153,7 +151,5 @@ def _borrow(values: np.ndarray, step: int) -> np.ndarray:
     for distance in range(1, BORROW_STEPS + 1):
         others = values[[other for other in (step - distance, step + distance) if 0 <= other < len(values)]]
         if len(others):
-            filled = np.where(
-                np.isnan(filled), (np.fmin(*others[[0, -1]]) + np.fmax(*others[[0, -1]])) / 2, filled
-            )
+            filled = np.where(np.isnan(filled), (np.fmin(*others[[0, -1]]) + np.fmax(*others[[0, -1]])) / 2, filled)
     return filled

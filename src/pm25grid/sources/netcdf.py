@@ -36,9 +36,7 @@ class NetCdf(GriddedSource):
     units: str | None = Field(
         None, description="The variable's unit, in place of what the files say, such as `kg m-3`."
     )
-    nodata: float | None = Field(
-        None, description="A value that means missing, if the files do not declare it."
-    )
+    nodata: float | None = Field(None, description="A value that means missing, if the files do not declare it.")
     select: dict[str, float] = Field(
         {}, description="The value to take along each further dimension, such as `{level: 0}`."
     )

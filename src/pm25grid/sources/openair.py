@@ -40,9 +40,7 @@ NETWORKS = {
     "aurn": Network("AURN", "https://uk-air.defra.gov.uk/openair/R_data/", "AURN_metadata.RData"),
     "aqe": Network("AQE", "https://airqualityengland.co.uk/assets/openair/R_data/", "AQE_metadata.RData"),
     "saqn": Network("SAQN", "https://www.scottishairquality.scot/openair/R_data/", "SCOT_metadata.RData"),
-    "waqn": Network(
-        "WAQN", "https://airquality.gov.wales/sites/default/files/openair/R_data/", "WAQ_metadata.RData"
-    ),
+    "waqn": Network("WAQN", "https://airquality.gov.wales/sites/default/files/openair/R_data/", "WAQ_metadata.RData"),
     "imperial": Network("Imperial", "https://londonair.org.uk/r_data/", "sites.RData"),
 }
 # Imperial rebuilds its files weekly, so a year's last days arrive this much later.
@@ -61,9 +59,7 @@ class Openair(MonitorSource):
     metadata: str | None = Field(
         None, description="The network's metadata file, if you give `files` and it is not among them."
     )
-    reach: float = Field(
-        50.0, ge=0, description="Sites up to this far beyond the grid's bounds are used, in km."
-    )
+    reach: float = Field(50.0, ge=0, description="Sites up to this far beyond the grid's bounds are used, in km.")
     url: str | None = Field(None, description="The address of the network's files, if it has moved.")
 
     downloadable: ClassVar[bool] = True
@@ -122,9 +118,7 @@ class Openair(MonitorSource):
         folder = f"openair/{provider}/{year if _is_over(year) else f'{year}-as-of-{today()}'}"
 
         def get(name: str, missing_ok: bool = True) -> Path | None:
-            return cache.get(
-                f"{url}/{name}", f"{folder}/{name}", check=expect("rdata"), missing_ok=missing_ok
-            )
+            return cache.get(f"{url}/{name}", f"{folder}/{name}", check=expect("rdata"), missing_ok=missing_ok)
 
         listing = get(network.metadata, missing_ok=False)
         assert listing
@@ -133,9 +127,7 @@ class Openair(MonitorSource):
             raise DownloadError(
                 f"{url}/{network.metadata} lists no sites. Try again later, with `--from-stage download`."
             )
-        codes = sorted(
-            code for code in set(open_in(metadata, year)["site_id"]) if re.fullmatch(r"[\w-]+", code)
-        )
+        codes = sorted(code for code in set(open_in(metadata, year)["site_id"]) if re.fullmatch(r"[\w-]+", code))
         near = set(self._near(metadata, grid)["site_id"])
         wanted = [code for code in codes if code in near]
         found = {code: get(f"{code}_{year}.RData") for code in wanted}
@@ -166,9 +158,7 @@ class Openair(MonitorSource):
             if year != days[0].item().year:
                 continue
             if code not in placed:
-                raise InputError(
-                    f"{file}: {listing} has no coordinates for {code}. Update it, or remove the file."
-                )
+                raise InputError(f"{file}: {listing} has no coordinates for {code}. Update it, or remove the file.")
             if code in near:
                 parts.append(read_site_year(file, code, year, metadata))
             else:

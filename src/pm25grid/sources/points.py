@@ -44,15 +44,11 @@ class Points(PredictorSource, TableFormat):
     columns: Annotated[list[str], BeforeValidator(as_list)] = Field(
         [], description="Several columns of values, each a predictor."
     )
-    sites: str | None = Field(
-        None, description="A table of each station's coordinates, if the rows have none."
-    )
+    sites: str | None = Field(None, description="A table of each station's coordinates, if the rows have none.")
     station: str | None = Field(
         None, description="The column that names the station, unless it is `site_id` or `station_id`."
     )
-    where: dict[str, Values] = Field(
-        {}, description="Keep only rows with these values, such as `{year: 2022}`."
-    )
+    where: dict[str, Values] = Field({}, description="Keep only rows with these values, such as `{year: 2022}`.")
     crs: Crs | None = Field(None, description="The CRS of eastings and northings, unless it is the grid's.")
     role: PointRole | dict[str, PointRole] | None = Field(
         None,
@@ -71,25 +67,19 @@ class Points(PredictorSource, TableFormat):
     @model_validator(mode="before")
     @classmethod
     def _totals_are_not_filled(cls, settings: Any) -> Any:
-        return (
-            {"max_gap": 0} | settings if settings.get("statistic") in ("sum", *WITHOUT_VALUES) else settings
-        )
+        return {"max_gap": 0} | settings if settings.get("statistic") in ("sum", *WITHOUT_VALUES) else settings
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.column and self.columns:
             raise ValueError("give `column` or `columns`, not both")
         if bool(self.wanted) == (self.statistic in WITHOUT_VALUES):
-            raise ValueError(
-                f"`statistic: {self.statistic}` {'takes no' if self.wanted else 'needs a'} `column`"
-            )
+            raise ValueError(f"`statistic: {self.statistic}` {'takes no' if self.wanted else 'needs a'} `column`")
         if isinstance(self.role, dict) and (strange := set(self.role) - set(self.wanted)):
             raise ValueError(f"`role` names '{min(strange)}', which is not among the columns")
         roles = [self._role(column) for column in self.wanted or [""]]
         if not self.static and {"land_use", "population"} & set(roles):
-            raise ValueError(
-                "land use and population do not change with time; choose a `statistic`, such as sum"
-            )
+            raise ValueError("land use and population do not change with time; choose a `statistic`, such as sum")
         if "population" in roles and self.statistic not in ("sum", "count"):
             raise ValueError("`role: population` counts the people in a cell, so it needs `statistic: sum`")
         if roles.count("wind_u") != roles.count("wind_v"):
@@ -121,9 +111,7 @@ class Points(PredictorSource, TableFormat):
         if not self.static:
             return [self._series(rows, column, files, grid, days) for column in self.wanted]
         if self.wanted:
-            return static_layers(
-                grid, {column: self._map(rows, column, files, grid) for column in self.wanted}
-            )
+            return static_layers(grid, {column: self._map(rows, column, files, grid) for column in self.wanted})
         x, y = rows["x"].to_numpy(), rows["y"].to_numpy()
         if self.statistic == "count":
             found = Map(where_known({"": point_totals(x, y, np.ones(len(x)), grid)}, grid, files)[""], "1")
@@ -155,9 +143,7 @@ class Points(PredictorSource, TableFormat):
                 found = found / np.where(totals["count"] > 0, totals["count"], np.nan)
         return Map(found, self.units, self._role(column))
 
-    def _series(
-        self, rows: pd.DataFrame, column: str, files: list[Path], grid: Grid, days: np.ndarray
-    ) -> Layer:
+    def _series(self, rows: pd.DataFrame, column: str, files: list[Path], grid: Grid, days: np.ndarray) -> Layer:
         from pm25grid.predictors.station_series import as_steps, daily_means
 
         means = daily_means(rows, column, self.min_hours, name_files(files))
@@ -168,9 +154,7 @@ class Points(PredictorSource, TableFormat):
             )
         self._check_values(means.to_numpy(), column, files)
         x, y, values = as_steps(means, days)
-        return Layer(
-            column, values, network(x, y, grid, self.reach), self.units, days, role=self._role(column)
-        )
+        return Layer(column, values, network(x, y, grid, self.reach), self.units, days, role=self._role(column))
 
     def _check_values(self, values: np.ndarray, column: str, files: list[Path]) -> None:
         if not len(values):
@@ -178,8 +162,7 @@ class Points(PredictorSource, TableFormat):
         role, median = self._role(column), np.median(values)
         if role == "transport_model" and not PLAUSIBLE_PM25[0] <= median <= PLAUSIBLE_PM25[1]:
             raise InputError(
-                f"{name_files(files)}: the median of '{column}' is {median:g}, which is not PM2.5 in µg/m³. "
-                "Convert it."
+                f"{name_files(files)}: the median of '{column}' is {median:g}, which is not PM2.5 in µg/m³. Convert it."
             )
         if role == "population" and values.min() < 0:
             raise InputError(

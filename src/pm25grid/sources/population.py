@@ -24,9 +24,7 @@ GHSL_NODATA = -200
 
 
 class Population(ShapeSource, MeasuredSource, GhslSource, TableFormat):
-    column: str = Field(
-        "population", description="The number of people: a field of the areas, or of `counts`."
-    )
+    column: str = Field("population", description="The number of people: a field of the areas, or of `counts`.")
     counts: str | list[str] | None = Field(
         None, description="Tables of people by area, where the areas' own file has only their codes."
     )
@@ -44,9 +42,7 @@ class Population(ShapeSource, MeasuredSource, GhslSource, TableFormat):
         if not tables and any(map(holds_rasters, files)):
             people = pixel_sum(self.rasters(files, [GHSL_NODATA]), grid)
             if np.nanmin(people) < 0:
-                raise InputError(
-                    f"{name_files(files)}: some pixels are negative. List their value in `nodata`."
-                )
+                raise InputError(f"{name_files(files)}: some pixels are negative. List their value in `nodata`.")
         else:
             people = where_known({"": self._from_areas(files, tables, grid)}, grid, files)[""]
         return static_layers(grid, {"population": Map(people, "1", "population")})
@@ -61,10 +57,6 @@ class Population(ShapeSource, MeasuredSource, GhslSource, TableFormat):
             field = layer.require(self.key if census else self.column)
             for areas, table in layer.batches(padded, [field]):
                 layer.require_kind(areas, "polygons")
-                counts = (
-                    census.take(table[field], areas, layer.name, grid)
-                    if census
-                    else layer.amounts(table, field)
-                )
+                counts = census.take(table[field], areas, layer.name, grid) if census else layer.amounts(table, field)
                 people += share_out(areas, counts, padded)
         return people

@@ -13,9 +13,7 @@ from pm25grid.predictors.static import Map, static_layers
 from pm25grid.sources.raster_source import RasterSource
 from pm25grid.sources.static import as_list
 
-Codes = Annotated[
-    list[Annotated[int, Field(ge=-100_000, le=100_000)]], BeforeValidator(as_list), Field(min_length=1)
-]
+Codes = Annotated[list[Annotated[int, Field(ge=-100_000, le=100_000)]], BeforeValidator(as_list), Field(min_length=1)]
 
 
 class Raster(RasterSource):
@@ -42,9 +40,7 @@ class Raster(RasterSource):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if (self.statistic == "shares") != bool(self.classes):
-            raise ValueError(
-                "`statistic: shares` and `classes` go together, as in `classes: {built: [1, 2]}`"
-            )
+            raise ValueError("`statistic: shares` and `classes` go together, as in `classes: {built: [1, 2]}`")
         if self.role == "population" and self.statistic != "sum":
             raise ValueError("`role: population` counts the people in a cell, so it needs `statistic: sum`")
         return self

@@ -42,9 +42,7 @@ class Roads(ShapeSource, MeasuredSource):
     url: str = Field("https://api.os.uk/downloads/v1", description="The base address of OS downloads.")
 
     downloadable: ClassVar[bool] = True
-    attribution: ClassVar[str] = (
-        "Contains OS data © Crown copyright and database right (Open Government Licence)."
-    )
+    attribution: ClassVar[str] = "Contains OS data © Crown copyright and database right (Open Government Licence)."
 
     def problems(self, grid: Grid, days: np.ndarray) -> list[str]:
         remedy = "Read your own roads with `source: vector`."
@@ -109,8 +107,6 @@ def _unpack(archive: Path, target: Path) -> None:
     with zipfile.ZipFile(archive) as opened:
         members = [name for name in opened.namelist() if name.lower().endswith(".gpkg")]
         if len(members) != 1:
-            raise DownloadError(
-                f"{archive} should hold one GeoPackage, and has {len(members)}. Supply `files`."
-            )
+            raise DownloadError(f"{archive} should hold one GeoPackage, and has {len(members)}. Supply `files`.")
         with opened.open(members[0]) as source, target.open("wb") as copy:
             shutil.copyfileobj(source, copy)

@@ -17,9 +17,7 @@ class ShapeSource(Source):
     def local_files(self) -> list[Path]:
         """With each shapefile come the files beside it, since a change to one changes the result."""
         files = super().local_files()
-        beside = [
-            file.with_suffix(end) for file in files if file.suffix.lower() == ".shp" for end in SIDECARS
-        ]
+        beside = [file.with_suffix(end) for file in files if file.suffix.lower() == ".shp" for end in SIDECARS]
         return list(dict.fromkeys([*files, *filter(Path.exists, beside)]))
 
     def shape_layers(self, files: list[Path], usual: Sequence[str] = ()) -> Iterator[ShapeLayer]:

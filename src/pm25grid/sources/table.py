@@ -31,9 +31,7 @@ class Table(ObservationFormat, MonitorSource):
         description="Hourly or daily tables of site_id, time, and pm25 or pm10, as paths or patterns."
     )
     sites_sheet: str | None = Field(None, description="The sheet of the sites, where several could be meant.")
-    crs: str | None = Field(
-        None, description="The CRS of the sites' eastings and northings, if not the grid's."
-    )
+    crs: str | None = Field(None, description="The CRS of the sites' eastings and northings, if not the grid's.")
 
     def local_files(self) -> list[Path]:
         return list(dict.fromkeys([self._sites_file(), *find_files(self.observations)]))

@@ -26,17 +26,12 @@ def beyond_britain(grid: Grid, product: str, remedy: str = "Name your own data i
     return [f"{product} covers only Great Britain, and the grid lies elsewhere. {remedy}"]
 
 
-def tiles_under(
-    grid: Grid, crs: str, size: float, origin: tuple[float, float] = (0, 0)
-) -> list[tuple[int, int]]:
+def tiles_under(grid: Grid, crs: str, size: float, origin: tuple[float, float] = (0, 0)) -> list[tuple[int, int]]:
     """The square tiles that `grid.padded()` touches, in whole tiles east and north of `origin`."""
     padded = grid.padded()
     # Points 2 km apart can miss only a tile's corner, and that lies deep in the margin.
     x, y = np.meshgrid(
-        *(
-            np.linspace(low, high, int((high - low) / 2000) + 2)
-            for low, high in np.reshape(padded.bounds, (2, 2)).T
-        )
+        *(np.linspace(low, high, int((high - low) / 2000) + 2) for low, high in np.reshape(padded.bounds, (2, 2)).T)
     )
     points = np.column_stack(reproject(grid.crs, crs, x.ravel(), y.ravel()))
     tiles = np.unique(np.floor((points - origin) / size).astype(int), axis=0)
@@ -58,9 +53,7 @@ def fetch_listed(cache: Cache, url: str, folder: str, tiles: Iterable[str]) -> l
     """Download GeoTIFFs that the provider's list has. So a 404 is a fault, and never taken for sea."""
     from pm25grid.downloads.checks import expect
 
-    files = [
-        cache.get(f"{url}/{tile}", f"{folder}/{Path(tile).name}", check=expect("tiff")) for tile in tiles
-    ]
+    files = [cache.get(f"{url}/{tile}", f"{folder}/{Path(tile).name}", check=expect("tiff")) for tile in tiles]
     if not files:
         raise DownloadError(f"{url} lists no tile near the grid. Check that `grid.bounds` lie on land.")
     return [file for file in files if file]

@@ -62,9 +62,7 @@ class UkAirCsv(TableFormat, MonitorSource):
         rows, dropped = within(rows, days), Counter[tuple[str, str, str]]()
         for step in _REJECTED:
             count(dropped, step, rows[rows["rejected"] == step])
-        return Readings(
-            with_xy(sites, grid), daily_means(rows[rows["rejected"] == ""], days, dropped), dropped
-        )
+        return Readings(with_xy(sites, grid), daily_means(rows[rows["rejected"] == ""], days, dropped), dropped)
 
     def _read_all(self, files: list[Path]) -> tuple[pd.DataFrame, pd.DataFrame]:
         listings = find_files(self.sites or [])
@@ -81,9 +79,7 @@ class UkAirCsv(TableFormat, MonitorSource):
         frame = read_table(file, SITE_HEADERS, encoding=self.encoding)
         for axis in (names.LATITUDE, names.LONGITUDE):
             find_column(frame, *axis)
-        sites = written_sites(frame, self.decimal).rename(
-            columns={"first": "longitude", "second": "latitude"}
-        )
+        sites = written_sites(frame, self.decimal).rename(columns={"first": "longitude", "second": "latitude"})
         return sites.assign(network=sites["network"].replace("", self.network)).dropna()
 
     def _read_file(self, file: Path, known: dict[str, dict]) -> pd.DataFrame:
@@ -93,15 +89,11 @@ class UkAirCsv(TableFormat, MonitorSource):
             form = ObservationFormat(
                 decimal=self.decimal, missing=self.missing, date_order=self.date_order or "day_first"
             )
-            return read_observations(frame, form, pd.Series(list(known), dtype="str"), "`sites`").assign(
-                rejected=""
-            )
+            return read_observations(frame, form, pd.Series(list(known), dtype="str"), "`sites`").assign(rejected="")
         found, parts = read_series(frame, self, self.pollutant), []
         alone = len({series.site.get("name") for series in found}) == 1
         for series in found:
-            rejected = np.select(
-                [series.status.str.contains(mark) for mark in _REJECTED.values()], list(_REJECTED), ""
-            )
+            rejected = np.select([series.status.str.contains(mark) for mark in _REJECTED.values()], list(_REJECTED), "")
             provisional = series.status.str.match(r"[PN]\b").to_numpy()
             code = self._identify(file, series, known, alone)
             part = measurements(code, series.pollutant, series.time, series.value, series.daily, provisional)
@@ -134,7 +126,5 @@ def _position(file: Path, name: str, site: dict[str, str]) -> dict[str, float]:
     except ValueError:
         position = {"latitude": np.nan}
     if not 45 < position["latitude"] < 65:
-        raise InputError(
-            f"{file}: the title rows put {name} outside the UK. Correct its latitude and longitude."
-        )
+        raise InputError(f"{file}: the title rows put {name} outside the UK. Correct its latitude and longitude.")
     return position

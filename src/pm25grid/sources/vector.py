@@ -28,9 +28,7 @@ class Vector(ShapeSource, MeasuredSource):
     column: str | None = Field(
         None, description="The field to share out for `sum`, or to weight `length` by, such as traffic."
     )
-    where: dict[str, Values] = Field(
-        {}, description="Keep only shapes with these values, such as `{class: A Road}`."
-    )
+    where: dict[str, Values] = Field({}, description="Keep only shapes with these values, such as `{class: A Road}`.")
     group_by: str | None = Field(None, description="The field whose values `groups` lists.")
     groups: dict[str, Values] = Field(
         {}, description="A predictor for each group of values, such as `{major: [Motorway, A Road]}`."
@@ -65,9 +63,7 @@ class Vector(ShapeSource, MeasuredSource):
         floor = None if self.statistic == "distance" else self.floor
         what = "shape of the group '{}'" if self.groups else "shape"
         return {
-            name: distance_map(each.metres(what.format(name), files), floor)._replace(
-                role=self.role or "other"
-            )
+            name: distance_map(each.metres(what.format(name), files), floor)._replace(role=self.role or "other")
             for name, each in nearest.items()
         }
 
@@ -93,9 +89,7 @@ class Vector(ShapeSource, MeasuredSource):
         units = "km" if self.statistic == "length" else "1"
         return {name: Map(total, units, role) for name, total in known.items()}
 
-    def _grouped(
-        self, files: list[Path], area: Grid
-    ) -> Iterator[tuple[ShapeLayer, str, np.ndarray, np.ndarray]]:
+    def _grouped(self, files: list[Path], area: Grid) -> Iterator[tuple[ShapeLayer, str, np.ndarray, np.ndarray]]:
         """Batches of the chosen shapes, each with its group and amounts."""
         for layer in self.shape_layers(files):
             where = {layer.require(field): values for field, values in self.where.items()}

@@ -31,9 +31,7 @@ def chunk_slice(days: np.ndarray, chunk: str) -> slice:
     return slice(first, last + 1)
 
 
-def compute_chunk(
-    task: Task, days: slice, cells: int, folder: Path, compute: ComputeSettings, threads: int
-) -> None:
+def compute_chunk(task: Task, days: slice, cells: int, folder: Path, compute: ComputeSettings, threads: int) -> None:
     """Write each array that the task returns as `NAME.npy`, of shape (days, cells)."""
     blocks = [
         (slice(day, min(day + BLOCK_DAYS, days.stop)), slice(cell, min(cell + BLOCK_CELLS, cells)))
@@ -51,9 +49,7 @@ def compute_chunk(
     for name, sample in list(results[0].items()):
         whole = np.empty((days.stop - days.start, cells), sample.dtype)
         for (block_days, block_cells), result in zip(blocks, results, strict=True):
-            whole[block_days.start - days.start : block_days.stop - days.start, block_cells] = result.pop(
-                name
-            )
+            whole[block_days.start - days.start : block_days.stop - days.start, block_cells] = result.pop(name)
         np.save(folder / f"{name}.npy", whole)
 
 
@@ -82,9 +78,9 @@ def _client(compute: ComputeSettings) -> Iterator[Any]:
         if compute.jobqueue:
             from dask_jobqueue import SLURMCluster
 
-            options = {"account": compute.account, "queue": compute.partition} | compute.jobqueue
+            options: dict[str, Any] = {"account": compute.account, "queue": compute.partition} | compute.jobqueue
             jobs = options.pop("jobs", 1)
-            defaults = {
+            defaults: dict[str, Any] = {
                 "job_name": "pm25grid_worker",
                 "log_directory": "results/logs/workers",
                 "scheduler_options": {"dashboard_address": None},
@@ -111,7 +107,6 @@ def _gather(client: Any, graph: list[Any], progress: _Progress, timeout: float) 
             staffed = time.monotonic()
         elif time.monotonic() - staffed > timeout:
             raise InputError(
-                f"The dask cluster has had no workers for {timeout:g} s. Start some, or raise "
-                "`compute.worker_timeout`."
+                f"The dask cluster has had no workers for {timeout:g} s. Start some, or raise `compute.worker_timeout`."
             )
     return client.gather(futures)

@@ -9,7 +9,7 @@ from pm25grid.predictors.features import Feature, Features
 CALENDAR = ("day_of_year", "month", "day_of_week")
 # A cell is extrapolated when a static predictor is beyond the monitors' range by this share of that range.
 BEYOND = 0.1
-C = dict(land="asinh", daily="all")
+C = dict(land="asinh", daily="ctm")
 
 
 @dataclass(frozen=True)
@@ -47,9 +47,7 @@ class Scaling:
 
 def fit_scaling(features: Features, offset: float) -> Scaling:
     """From the features at the monitors that train."""
-    daily = [
-        _rescaled(each, offset)[np.ix_(each.column.step, each.column.pixel)] for each in _daily(features)
-    ]
+    daily = [_rescaled(each, offset)[np.ix_(each.column.step, each.column.pixel)] for each in _daily(features)]
     limits = (
         np.array([(each.min(), each.mean(), each.std() or 1, each.max()) for each in arrays]).reshape(-1, 4)
         for arrays in (_static(features), daily)
@@ -65,9 +63,7 @@ def _daily(features: Features) -> list[Feature]:
     return [
         each
         for each in features.features
-        if not each.static
-        and each.name not in CALENDAR
-        and (C["daily"] == "all" or each.role == "transport_model")
+        if not each.static and each.name not in CALENDAR and (C["daily"] == "all" or each.role == "transport_model")
     ]
 
 

@@ -5,6 +5,8 @@ Everything is chosen inside the monitors that it is given, so a fold of the vali
 
 import logging
 from dataclasses import dataclass, replace
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -32,7 +34,7 @@ logger = logging.getLogger(__name__)
 
 FEWEST_STATIONS = 4
 MOST_KRIGED_STATIONS = 2000
-F = dict(demean=1.0, pull=0.02, f0=0.1, c0=0.6, wpow=1.0)
+F = dict(leaf=30, demean=1.0, pull=0.02, f0=0.1, c0=0.6, wpow=1.0)
 
 
 @dataclass(frozen=True)
@@ -78,9 +80,7 @@ def fit_year(
     """`features` has one place for each site. Sites that it has not reached inform only the interpolation."""
     check_network(monitors, imputed, features, settings)
     with threadpool_limits(1):
-        training = Training(
-            monitors, imputed, features, settings, learner=learner, seed=seed, threads=threads
-        )
+        training = Training(monitors, imputed, features, settings, learner=learner, seed=seed, threads=threads)
         logger.info("Fitting on %s site-days", f"{training.rows.sum():,}")
         model, fits = training.fit(out_of_bag=True)
     blend = model.parts.blend
@@ -95,6 +95,14 @@ def fit_year(
     pairs = site_days(training.monitors, training.measured, observed=training.values, predicted=predicted)
     scores = score_table(pairs, stage=3, method="model", scheme="out_of_bag")
     return FitResult(model, _importances(training.inputs, fits, blend), imputed.outliers, scores)
+
+
+class Task(NamedTuple):
+    """What one forest learns."""
+
+    columns: list[Column]
+    target: np.ndarray  # (days, sites)
+    min_leaf: int
 
 
 class Training:
@@ -134,6 +142,7 @@ class Training:
             static["hotspot"] = self.hotspot[None]
         self.kriging, kriged = self._krige(self.scaling) if settings.kriging else (None, None)
         self.inputs = Inputs.of(self.features, static, self.hotspot, self.distance, self.kriging, kriged)
+        self.tasks = self._tasks()
 
     def fit(self, out_of_bag: bool = False) -> tuple[YearModel, list[Fit]]:
         groups = deal_stations(
@@ -150,13 +159,10 @@ class Training:
         annual = fit_annual_errors(
             mean_of_known(observed)[sites], mean_of_known(predicted)[sites], self.distance[sites]
         )
-        signs = [
-            np.broadcast_to(sign, rows.shape)[rows]
-            for sign in self.inputs.error_signs(predicted, annual.cushion)
-        ]
+        signs = [np.broadcast_to(sign, rows.shape)[rows] for sign in self.inputs.error_signs(predicted, annual.cushion)]
         daily = fit_daily_errors((observed - predicted)[rows], signs, len(np.unique(self.station[sites])))
 
-        fits = self._grow(self.rows, self.settings.trees, out_of_bag)
+        fits = [self._grow(task, self.rows, self.settings.trees, out_of_bag) for task in self.tasks]
         names, days = np.array(self.features.names), self.features.days
         parts = Parts(
             names, days, self.xy, self.background, self.scaling, blend, daily, annual, self.lags, self.kriging
@@ -165,12 +171,19 @@ class Training:
 
     def hold_out(self, groups: list[np.ndarray], trees: int, wanted: np.ndarray) -> np.ndarray:
         """Each forest's predictions of the `wanted` site-days, when it is grown without their group of sites."""
-        predictions = np.full((len(self._tables()), *wanted.shape), np.nan)
-        for group in groups:
-            if (rows := wanted & group).any():
-                fits = self._grow(self.rows & ~group, trees)
-                for prediction, fit, columns in zip(predictions, fits, self._tables(), strict=True):
-                    prediction[rows] = fit.forest.predict_rows(columns, *np.nonzero(rows), self.threads)
+        predictions = np.full((len(self.tasks), *wanted.shape), np.nan)
+        days = np.arange(len(wanted))[:, None]
+        odd = days // min(7, max(len(days) // 4, 1)) % 2 == 1
+        # A station's error of a day is mirrored in its neighbours', so a forest that learnt those would be
+        # judged worse than it is. The correction is therefore tested on weeks that it has not seen either.
+        splits = [[(True, True)], [(odd, ~odd), (~odd, odd)] if odd.any() else [(True, True)]]
+        for prediction, task, halves in zip(predictions, self.tasks, splits, strict=False):
+            for group, (learnt, tested) in product(groups, halves):
+                training, rows = self.rows & ~group & learnt, wanted & group & tested
+                prediction[rows] = mean_of_known(task.target[self.rows])
+                if rows.any() and training.any():
+                    forest = self._grow(task, training, trees).forest
+                    prediction[rows] = forest.predict_rows(task.columns, *np.nonzero(rows), self.threads)
         return predictions
 
     @staticmethod
@@ -179,32 +192,30 @@ class Training:
         spread[rows] = values
         return spread
 
-    def _tables(self) -> list[list[Column]]:
-        columns = list(self.inputs.columns.values())
-        return [columns, [*columns, *self.inputs.kriged_columns.values()]] if self.kriging else [columns]
-
-    def _grow(self, rows: np.ndarray, trees: int, out_of_bag: bool = False) -> list[Fit]:
-        settings, targets = self.settings, [self.target]
+    def _tasks(self) -> list[Task]:
+        settings, columns = self.settings, list(self.inputs.columns.values())
+        tasks = [Task(columns, self.target, settings.min_leaf)]
         if self.inputs.kriged:
             # A station's lasting error is mostly its instrument's, and a forest would learn it by heart.
             error = self.target - self.inputs.kriged.value
-            targets.append(error - F["demean"] * mean_of_known(error))
-        options = ForestOptions(trees, settings.tried, min_leaf=settings.min_leaf, max_rows=settings.max_rows)
+            columns = [*columns, *self.inputs.kriged_columns.values()]
+            tasks.append(Task(columns, error - F["demean"] * mean_of_known(error), F["leaf"]))
+        return tasks
+
+    def _grow(self, task: Task, rows: np.ndarray, trees: int, out_of_bag: bool = False) -> Fit:
+        settings = self.settings
         weight = np.where(self.imputed[rows], settings.imputed_weight, 1.0)
-        return [
-            fit_forest(
-                self.learner,
-                columns,
-                *np.nonzero(rows),
-                target[rows],
-                options,
-                seed=self.seed + number,
-                weight=None if (weight == 1).all() else weight,
-                threads=self.threads,
-                out_of_bag=out_of_bag,
-            )
-            for number, (columns, target) in enumerate(zip(self._tables(), targets, strict=True))
-        ]
+        return fit_forest(
+            self.learner,
+            task.columns,
+            *np.nonzero(rows),
+            task.target[rows],
+            ForestOptions(trees, settings.tried, min_leaf=task.min_leaf, max_rows=settings.max_rows),
+            seed=self.seed,
+            weight=None if (weight == 1).all() else weight,
+            threads=self.threads,
+            out_of_bag=out_of_bag,
+        )
 
     def _krige(self, scaling: Scaling) -> tuple[Kriging, Kriged]:
         """Co-located instruments are one station: the mean of those that measured, or else of the imputed."""
@@ -235,9 +246,7 @@ class Training:
             table = np.c_[-gap, near * held_out[1][rows]] * size[:, None]
             error = (self.target[rows] - forest - gap) * size
             # Few stations cannot settle the shares, so they are drawn towards usual ones.
-            pull = np.sqrt(
-                F["pull"] * 30 * (error @ error) / len(np.unique(self.station[rows.any(0)])) + 1e-9
-            )
+            pull = np.sqrt(F["pull"] * 30 * (error @ error) / len(np.unique(self.station[rows.any(0)])) + 1e-9)
             usual = np.array([F["f0"], F["c0"]])
             shares = lsq_linear(np.r_[table, pull * np.eye(2)], np.r_[error, pull * usual], (0, [1, 1.25])).x
             blend = replace(blend, forest=float(shares[0]), correction=float(shares[1]))

@@ -25,7 +25,7 @@ Learner = Literal["forest", "sklearn"]
 FEWEST_PAIRS = 20
 # Added to both pollutants (µg/m³), so that the fraction is steady near zero.
 CUSHION = 3.0
-Q = dict(power=1.0, shrink=1.0)
+Q = dict(nokind=1, power=1.0, shrink=1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,9 +54,7 @@ class Imputed:
 
     @classmethod
     def load(cls, folder: Path | str) -> Self:
-        outliers, scores = (
-            pd.read_parquet(Path(folder, f"{name}.parquet")) for name in ("outliers", "scores")
-        )
+        outliers, scores = (pd.read_parquet(Path(folder, f"{name}.parquet")) for name in ("outliers", "scores"))
         with np.load(Path(folder, "imputed.npz")) as stored:
             return cls(**stored, outliers=outliers, scores=scores)
 
@@ -98,9 +96,7 @@ class Imputer:
             out_of_bag=True,
         )
         self.forest = fit.forest
-        self.out_of_bag[pairs] = self._concentration(
-            np.asarray(fit.out_of_bag), base[pairs], self.pm10[pairs]
-        )
+        self.out_of_bag[pairs] = self._concentration(np.asarray(fit.out_of_bag), base[pairs], self.pm10[pairs])
 
     def estimate(self, pm10: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """PM2.5 where `wanted` holds and there is PM10; NaN elsewhere."""
@@ -132,9 +128,7 @@ class Imputer:
         # Each instrument pair has its own bias, which says little about the air next door.
         daily = mean_of_known(fraction, 1)[:, None]
         bias = np.nan_to_num(mean_of_known(fraction - daily))
-        nearby = inverse_distance(
-            fraction - Q["shrink"] * bias, np.hypot(distance, Q.get("soft", 10)), Q.get("p", 2)
-        )
+        nearby = inverse_distance(fraction - Q["shrink"] * bias, np.hypot(distance, Q.get("soft", 10)), Q.get("p", 2))
         base = np.where(np.isnan(nearby), usual, nearby)
         paired = np.where(np.isnan(fraction), np.nan, self.pm10)
         around = inverse_distance(paired, np.hypot(distance, Q.get("soft", 10)), Q.get("p", 2))
@@ -162,9 +156,7 @@ def site_days(monitors: Monitors, which: np.ndarray, **arrays: np.ndarray) -> pd
     return pd.DataFrame(labels | values)
 
 
-def impute(
-    monitors: Monitors, settings: ImputeSettings, *, learner: Learner, seed: int, threads: int
-) -> Imputed:
+def impute(monitors: Monitors, settings: ImputeSettings, *, learner: Learner, seed: int, threads: int) -> Imputed:
     """Without sites that measure both pollutants nothing is imputed. The scores are out of bag."""
     with threadpool_limits(1):
         imputer = Imputer(monitors, settings, learner=learner, seed=seed, threads=threads)

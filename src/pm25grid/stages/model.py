@@ -166,9 +166,7 @@ class YearModel:
         if parts.kriging:
             covariates = parts.scaling.covariates(features, hotspot)
             kriged = parts.kriging.predict(xy, days, covariates, parts.scaling.drifts(features))
-        return Inputs.of(
-            features, static, hotspot, nearest_distance(xy, parts.monitors), parts.kriging, kriged
-        )
+        return Inputs.of(features, static, hotspot, nearest_distance(xy, parts.monitors), parts.kriging, kriged)
 
 
 _NESTED = {

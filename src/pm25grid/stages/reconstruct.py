@@ -50,7 +50,5 @@ class PredictBlock:
 
 
 @lru_cache(maxsize=2)
-def _open(
-    grid: Path, model: Path, layers: tuple[Path, ...], build: str
-) -> tuple[Grid, YearModel, list[Layer]]:
+def _open(grid: Path, model: Path, layers: tuple[Path, ...], build: str) -> tuple[Grid, YearModel, list[Layer]]:
     return Grid.load(grid), YearModel.load(model), load_layers(*layers)

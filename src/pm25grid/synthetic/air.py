@@ -73,7 +73,7 @@ class Air:
     def cloudiness(self, x: np.ndarray, y: np.ndarray, t: np.ndarray) -> np.ndarray:
         """Negative where a satellite sees the ground: about a tenth of the time, and less in winter."""
         ragged = self.weather.drifting("clouds", x, y, t, 14e3)
-        return 1.27 + 0.3 * winter(t) + 0.85 * self.weather.front(x, y, t) + 0.55 * ragged
+        return 1.32 + 0.3 * winter(t) + 0.85 * self.weather.front(x, y, t) + 0.55 * ragged
 
     def _column(self, pm25: np.ndarray, x: np.ndarray, y: np.ndarray, t: np.ndarray) -> np.ndarray:
         aloft = 0.05 * np.exp(0.6 * self.weather.drifting("dust aloft", x, y, t, 350e3) - 0.35 * winter(t))

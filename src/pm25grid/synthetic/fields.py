@@ -26,9 +26,7 @@ class Noise:
 
     def __call__(self, name: str, x: np.ndarray, y: np.ndarray, scale: float) -> np.ndarray:
         start = divmod(crc32(name.encode()) % TABLE**2, TABLE)
-        column, row = (
-            axis * (STEPS_PER_SCALE / scale) + offset for axis, offset in zip((x, y), start, strict=True)
-        )
+        column, row = (axis * (STEPS_PER_SCALE / scale) + offset for axis, offset in zip((x, y), start, strict=True))
         left, top = np.floor(column), np.floor(row)
         corner = (top.astype(np.int64) & TABLE - 1) * (TABLE + 1) + (left.astype(np.int64) & TABLE - 1)
         return _bilinear(self._table, corner, column - left, row - top)

@@ -89,9 +89,7 @@ def write_maiac(
     return path
 
 
-def write_ndvi(
-    folder: Path, month: np.datetime64, window: Window, ndvi: np.ndarray, produced: str = PRODUCED
-) -> Path:
+def write_ndvi(folder: Path, month: np.datetime64, window: Window, ndvi: np.ndarray, produced: str = PRODUCED) -> Path:
     """One MOD13A3 granule from (rows, columns) values, with NaN for none."""
     path = folder / _name("MOD13A3", month.astype("datetime64[D]"), window, produced)
     grid = "MOD_Grid_monthly_1km_VI"

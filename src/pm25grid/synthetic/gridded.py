@@ -18,10 +18,7 @@ if TYPE_CHECKING:
 def lattice_over(grid: Grid, crs: str, step: float, origin: float = 0.0) -> Lattice:
     """Pixels at multiples of `step` from `origin` that cover the padded grid, with both axes rising."""
     west, south, east, north = (np.array(grid.padded().bounds_in(crs)) - origin) / step
-    x, y = (
-        origin + step * np.arange(np.floor(low), np.ceil(high) + 1)
-        for low, high in ((west, east), (south, north))
-    )
+    x, y = (origin + step * np.arange(np.floor(low), np.ceil(high) + 1) for low, high in ((west, east), (south, north)))
     return Lattice(crs, x.round(6), y.round(6))
 
 

@@ -131,9 +131,7 @@ class Landscape:
         )
         count = max(12, area // 140)
         # The largest towns are inside the grid, however small it is.
-        towns = np.vstack(
-            [self.scatter("cities", appeal * self._in_grid, 4), self.scatter("towns", appeal, count - 4)]
-        )
+        towns = np.vstack([self.scatter("cities", appeal * self._in_grid, 4), self.scatter("towns", appeal, count - 4)])
         sizes = np.arange(1, count + 1) ** -0.85
         sizes *= 0.9 * PEOPLE_PER_KM2 * area / sizes.sum()
         people = 0.1 * PEOPLE_PER_KM2 * area * appeal / appeal.sum()

@@ -85,11 +85,7 @@ def _metadata(sites: pd.DataFrame, network: str) -> dict[str, pd.DataFrame]:
         names = {"site_id": "SiteCode", "name": "SiteName", "latitude": "Latitude", "longitude": "Longitude"}
         table = sites[list(names)].rename(columns=names)
         kinds = sites["site_type"].map(IMPERIAL_TYPES)
-        return {
-            "sites": table.assign(
-                Classification=kinds, OpeningDate=pd.to_datetime(opened), ClosingDate=np.nan
-            )
-        }
+        return {"sites": table.assign(Classification=kinds, OpeningDate=pd.to_datetime(opened), ClosingDate=np.nan)}
     table = sites[["site_id", "latitude", "longitude"]].assign(
         site_name=sites["name"],
         location_type=sites["site_type"].map(LOCATION_TYPES),

@@ -63,9 +63,7 @@ def place_sites(landscape: Landscape, grid: Grid, count: int, seed: int) -> pd.D
     )
 
 
-def measure(
-    air: Air, sites: pd.DataFrame, t: np.ndarray, random: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
+def measure(air: Air, sites: pd.DataFrame, t: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Daily PM2.5 and PM10 as (days, sites), with NaN for outages and absent instruments."""
     x, y, excess, gain, coarse = (sites[name].to_numpy() for name in ("x", "y", "excess", "gain", "coarse"))
     t, shape = t[:, None], (len(t), len(sites))

@@ -97,12 +97,10 @@ def _config(world: World, predictors: Collection[str], networks: Sequence[str]) 
         grid=world.grid,
         bounds=", ".join(f"{edge:.10g}" for edge in world.grid.bounds),
         monitors="\n".join(
-            f'  {name}: {{source: openair, network: {name}, files: "data/openair/{name}/*.RData"}}'
-            for name in networks
+            f'  {name}: {{source: openair, network: {name}, files: "data/openair/{name}/*.RData"}}' for name in networks
         ),
         predictors="\n".join(
-            '  {}: {{source: {}, files: "data/{}"}}   # {}'.format(name, *SOURCES[name])
-            for name in predictors
+            '  {}: {{source: {}, files: "data/{}"}}   # {}'.format(name, *SOURCES[name]) for name in predictors
         ),
     )
 
@@ -126,9 +124,7 @@ def _writers(world: World, pixel: float) -> dict[str, Callable[[Path], object]]:
     def scenes() -> Iterator[Scene]:
         return (Scene(world, window) for window in windows_over(grid))
 
-    def raster(
-        field: Callable, nodata: float | None, crs: str = "EPSG:3035", size: float = pixel
-    ) -> Callable:
+    def raster(field: Callable, nodata: float | None, crs: str = "EPSG:3035", size: float = pixel) -> Callable:
         return lambda path: static_files.write_raster(
             path, world, field, lattice_over(grid, crs, size, origin=size / 2), nodata
         )
@@ -137,17 +133,13 @@ def _writers(world: World, pixel: float) -> dict[str, Callable[[Path], object]]:
         "satellite": lambda folder: [scene.write_maiac(folder, world.days) for scene in scenes()],
         "ndvi": lambda folder: [scene.write_ndvi(folder, world.days) for scene in scenes()],
         "cams": yearly(ecmwf(aods, range(0, 24, 3), 0.75), "eac4_{}.nc"),
-        "emep": yearly(
-            lambda path, days: model_files.write_emep4uk(path, world, days), "generated_{}_day.nc"
-        ),
+        "emep": yearly(lambda path, days: model_files.write_emep4uk(path, world, days), "generated_{}_day.nc"),
         "weather": yearly(ecmwf(weather, range(24), 0.25), "era5_{}.nc"),
         "era5": yearly(ecmwf(["msl", "blh"], (0, 12), 0.25), "era5_{}.nc"),
         "era5_land": yearly(
             lambda path, days: model_files.write_era5_land(path, world, at(days, (0, 12))), "era5_land_{}.nc"
         ),
-        "uerra": yearly(
-            lambda path, days: model_files.write_uerra(path, world, stamps(days, (0, 12))), "uerra_{}.nc"
-        ),
+        "uerra": yearly(lambda path, days: model_files.write_uerra(path, world, stamps(days, (0, 12))), "uerra_{}.nc"),
         "elevation": raster(land.elevation, -3.4028235e38),
         "land_cover": raster(land.cover, 255),
         "imperviousness": raster(lambda x, y: land.sealed(x, y).round().astype(np.uint8), 255),

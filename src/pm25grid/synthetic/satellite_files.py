@@ -52,13 +52,9 @@ class Scene:
                 depth = cloudiness[seen] + 0.1 * orbit
                 green = true + random.normal(0, RETRIEVAL_ERROR, len(seen)) + 0.15 * (depth >= 0)
                 values = np.stack([green * bluer, green, 0.015 + 0.05 * true]).clip(-0.1, 3)
-                flags = np.where(
-                    depth >= 0, granules.NEAR_CLOUD, np.where(true > 0.5, granules.SMOKE, granules.CLEAR)
-                )
+                flags = np.where(depth >= 0, granules.NEAR_CLOUD, np.where(true > 0.5, granules.SMOKE, granules.CLEAR))
                 retrieved = depth < CLOUD_EDGE
                 layers[:, orbit, self.pixels[seen[retrieved]]] = values[:, retrieved]
                 quality[orbit, self.pixels[seen[retrieved]]] = flags[retrieved]
-        aod047, aod055, uncertainty, qa = (
-            each.reshape(-1, window.rows, window.columns) for each in (*layers, quality)
-        )
+        aod047, aod055, uncertainty, qa = (each.reshape(-1, window.rows, window.columns) for each in (*layers, quality))
         return granules.write_maiac(folder, day, window, aod047, aod055, uncertainty, qa)

@@ -37,9 +37,7 @@ def write_raster(path: Path, world: World, field: Callable, lattice: Lattice, no
     blends = [Surface(axis, -STRIDE / 2, -STRIDE / 2, STRIDE) for axis in corners]
     bands = np.array_split(np.arange(rows)[::-1, None], 1 + rows * columns // 50_000)
     values = np.vstack([field(*(blend(np.arange(columns), band) for blend in blends)) for band in bands])
-    transform = rasterio.Affine(
-        step[0], 0, lattice.x[0] - step[0] / 2, 0, -step[1], lattice.y[-1] + step[1] / 2
-    )
+    transform = rasterio.Affine(step[0], 0, lattice.x[0] - step[0] / 2, 0, -step[1], lattice.y[-1] + step[1] / 2)
     path.parent.mkdir(parents=True, exist_ok=True)
     layout = {"dtype": values.dtype, "nodata": nodata, "tiled": True, "compress": "deflate", "zlevel": 1}
     with rasterio.open(path, "w", "GTiff", columns, rows, 1, lattice.crs, transform, **layout) as file:

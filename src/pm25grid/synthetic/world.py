@@ -43,9 +43,7 @@ class World:
         first_open: float = 1.0,
     ) -> None:
         self.grid, self.seed, self.constant = grid, seed, constant
-        self.days = (
-            when if isinstance(when, np.ndarray) else np.concatenate([_days_of(year) for year in when])
-        )
+        self.days = when if isinstance(when, np.ndarray) else np.concatenate([_days_of(year) for year in when])
         self.years = sorted(set(_years_of(self.days).tolist()))
         noise = Noise(seed)
         self.landscape = Landscape(grid, land, noise, seed)
@@ -53,9 +51,7 @@ class World:
         self.air = Air(self.landscape, self.weather)
         self.sites = place_sites(self.landscape, grid, monitors, seed)
         open_shares = np.linspace(1, first_open, len(self.years))[::-1]
-        self.sites["opened"] = np.take(
-            self.years, np.searchsorted(open_shares * monitors, self.sites.index, "right")
-        )
+        self.sites["opened"] = np.take(self.years, np.searchsorted(open_shares * monitors, self.sites.index, "right"))
 
     def days_in(self, year: int) -> np.ndarray:
         return self.days[_years_of(self.days) == year]

@@ -26,6 +26,4 @@ def refuse(frame: pd.DataFrame, column: str, faulty: np.ndarray | pd.Series, cau
     else:
         value = "the value" if frame.attrs["private"] else repr(str(cell)[:60])
     others = f" ({len(rows):,} rows are affected.)" if len(rows) > 1 else ""
-    raise InputError(
-        f"{place_of(frame, rows[0])}, column '{header_of(frame, column)}': {value} {cause}{others}"
-    )
+    raise InputError(f"{place_of(frame, rows[0])}, column '{header_of(frame, column)}': {value} {cause}{others}")

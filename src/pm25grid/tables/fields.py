@@ -122,7 +122,5 @@ def _decimal_mark(frame: pd.DataFrame, column: str, cells: pa.Array, decimal: st
             refuse(frame, column, marked, "could be a fraction or thousands. Set `decimal` to '.' or ','.")
     mark = decimal or ("." if point.sum() >= comma.sum() else ",")
     fitting = point if mark == "." else comma
-    refuse(
-        frame, column, ~fitting, f"does not use the column's decimal mark, '{mark}'. Use one mark throughout."
-    )
+    refuse(frame, column, ~fitting, f"does not use the column's decimal mark, '{mark}'. Use one mark throughout.")
     return mark

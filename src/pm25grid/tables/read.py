@@ -71,9 +71,7 @@ def read_table(
 
 def _read_cells(path: Path, expect: Sequence[str], private: bool, sheet: str | None, encoding: str) -> Cells:
     if not path.is_file():
-        raise InputError(
-            f"There is no file {path}. Correct the path; it is relative to the working directory."
-        )
+        raise InputError(f"There is no file {path}. Correct the path; it is relative to the working directory.")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is larger than {MAX_BYTES / 1e9:.0f} GB. Split it into several files.")
     suffix = path.suffix.lower()

@@ -14,9 +14,7 @@ class TableFormat(Section):
 
     sheet: str | None = Field(None, description="The sheet of an Excel file, where several could be meant.")
     encoding: str = Field("utf-8", description="The encoding of CSV files, such as cp1252 or utf-16.")
-    decimal: Literal[".", ","] | None = Field(
-        None, description="The decimal mark, where the numbers do not show it."
-    )
+    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark, where the numbers do not show it.")
     missing: list[float | str] = Field([], description="Further codes and words for no data, such as -999.")
     date_order: Literal["day_first", "month_first"] | None = Field(
         None, description="How to read 01/02/2020, where the dates do not show it."

@@ -42,9 +42,7 @@ class Stamps:
         return self.day + np.nan_to_num(self.clock).astype("timedelta64[s]")
 
 
-def read_stamps(
-    frame: pd.DataFrame, column: str | None = None, date_order: DateOrder | None = None
-) -> Stamps:
+def read_stamps(frame: pd.DataFrame, column: str | None = None, date_order: DateOrder | None = None) -> Stamps:
     """Without `column`, the table's time column, or its `date` and `time` columns together."""
     clock_column = None
     if column is None:
@@ -64,9 +62,7 @@ def read_stamps(
     return Stamps(column, stamps.day, clock[codes], offset[codes])
 
 
-def dates(
-    frame: pd.DataFrame, column: str | None = None, *, date_order: DateOrder | None = None
-) -> np.ndarray:
+def dates(frame: pd.DataFrame, column: str | None = None, *, date_order: DateOrder | None = None) -> np.ndarray:
     """The dates as written, whatever the time of day: datetime64[D], with NaT for empty cells."""
     return read_stamps(frame, column, date_order).day
 
@@ -83,9 +79,7 @@ def times(
     return in_utc(frame, stamps, time_zone) if np.nan_to_num(stamps.clock).any() else stamps.wall
 
 
-def in_utc(
-    frame: pd.DataFrame, stamps: Stamps, time_zone: str | None, series: np.ndarray | None = None
-) -> np.ndarray:
+def in_utc(frame: pd.DataFrame, stamps: Stamps, time_zone: str | None, series: np.ndarray | None = None) -> np.ndarray:
     """Stamps without an offset are in `time_zone`, or UTC.
 
     When clocks go back, an hour that occurs twice in one of the `series` is first summer time, then winter.
@@ -99,9 +93,7 @@ def in_utc(
             refuse(frame, stamps.column, unzoned, cause)
         return utc
     repeated = pd.DataFrame({"wall": wall, "series": 0 if series is None else series}).duplicated().to_numpy()
-    local = pd.DatetimeIndex(wall).tz_localize(
-        time_zone, ambiguous=~repeated | (series is None), nonexistent="NaT"
-    )
+    local = pd.DatetimeIndex(wall).tz_localize(time_zone, ambiguous=~repeated | (series is None), nonexistent="NaT")
     cause = f"does not exist in {time_zone}, as the clocks went forward. Check `time_zone`."
     refuse(frame, stamps.column, unzoned & local.isna() & ~np.isnat(wall), cause)
     return np.where(bare, local.tz_convert(None).to_numpy("datetime64[s]"), utc)
@@ -128,9 +120,7 @@ def _read_column(frame: pd.DataFrame, column: str, date_order: DateOrder | None)
     days = _days(frame, column, list(date_texts), date_codes[codes], date_order)
     clock, offset, valid = _clocks(list(clock_texts))
     which = clock_codes[codes]
-    refuse(
-        frame, column, ~valid[which], "has a time that cannot be read. Write it as 2020-01-31T13:00+01:00."
-    )
+    refuse(frame, column, ~valid[which], "has a time that cannot be read. Write it as 2020-01-31T13:00+01:00.")
     return Stamps(column, days, clock[which], offset[which])
 
 
@@ -173,9 +163,7 @@ def _days(
     stop(unread, "is not a date. Write it as 2020-01-31; in a spreadsheet, give the column a date format.")
     if order is None:
         remedy = "Write dates as 2020-01-31"
-        remedy += (
-            "." if frame.attrs.get("no_settings") else ", or set `date_order` to day_first or month_first."
-        )
+        remedy += "." if frame.attrs.get("no_settings") else ", or set `date_order` to day_first or month_first."
         short = np.array([bool(re.fullmatch(r"\d\d?\W\d\d?\W\d\d", cell)) for cell in written], bool)
         stop(short, f"does not show which number is the year. {remedy}")
         against_day, against_month = (filled & np.isnat(days) for days in (day_first, month_first))
@@ -197,8 +185,6 @@ def _date(cell: str, day_first: bool) -> date | None:
         if day.isalpha() or not (day_first or month.isalpha()):
             day, month = month, day
         century = 0 if len(year) == 4 else 2000 if int(year) < 40 else 1900
-        return date(
-            century + int(year), _MONTHS.index(month[:3]) + 1 if month.isalpha() else int(month), int(day)
-        )
+        return date(century + int(year), _MONTHS.index(month[:3]) + 1 if month.isalpha() else int(month), int(day))
     except ValueError:
         return None

@@ -25,18 +25,14 @@ def read_workbook(path: Path, expect: Sequence[str], sheet: str | None) -> Cells
     ):
         if sheet is not None and sheet not in book.sheetnames:
             raise InputError(f"{path} has no sheet '{sheet}'. Set `sheet` to one of {book.sheetnames}.")
-        heads = {
-            page.title: _rows(page, HEAD_ROWS) for page in book.worksheets if sheet in (None, page.title)
-        }
+        heads = {page.title: _rows(page, HEAD_ROWS) for page in book.worksheets if sheet in (None, page.title)}
         found = {title: find_header(rows, expect) for title, rows in heads.items() if any(map(any, rows))}
         if not found:
             raise InputError(f"{path} is empty. Save the table again.")
         most = max(count for _, count in found.values())
         best = [title for title, (_, count) in found.items() if count == most]
         if len(best) > 1:
-            raise InputError(
-                f"{path} has several sheets that could be the table: {best}. Name one in `sheet`."
-            )
+            raise InputError(f"{path} has several sheets that could be the table: {best}. Name one in `sheet`.")
         rows, position = _rows(book[best[0]]), found[best[0]][0]
     columns = list(zip_longest(*rows[position:], fillvalue=""))
     return Cells(

@@ -29,8 +29,6 @@ def hold_out(satellite: SatelliteAod, days: int, rng: np.random.Generator) -> di
     return {"days": whole, "gaps": clouded}
 
 
-def score_aod(
-    observed: np.ndarray, predictions: dict[str, Any], scheme: str, wavelength: str
-) -> list[dict[str, Any]]:
+def score_aod(observed: np.ndarray, predictions: dict[str, Any], scheme: str, wavelength: str) -> list[dict[str, Any]]:
     labels = {"stage": 2, "scheme": scheme, "subset": wavelength, "component": "overall"}
     return [labels | {"method": method} | score(observed, values) for method, values in predictions.items()]

@@ -53,11 +53,7 @@ def validate(
         for scheme in dict.fromkeys(settings.schemes):
             logger.info("Validating by %s in %d folds", scheme, settings.folds)
             folds = enumerate(make_folds(monitors, scheme, settings, seed))
-            parts = [
-                part
-                for part in pool.map(lambda fold: study.run(fold[0], *fold[1]), folds)
-                if part is not None
-            ]
+            parts = [part for part in pool.map(lambda fold: study.run(fold[0], *fold[1]), folds) if part is not None]
             if not parts:
                 raise InputError(
                     f"No fold of the `{scheme}` scheme leaves two PM2.5 monitors to train on. Choose another in "
@@ -87,20 +83,14 @@ class _Study:
         tested = tested & np.isfinite(whole.pm25) & self.features.reached
         if not tested.any():
             return None
-        seen = replace(
-            whole, pm25=np.where(hidden, np.nan, whole.pm25), pm10=np.where(hidden, np.nan, whole.pm10)
-        )
+        seen = replace(whole, pm25=np.where(hidden, np.nan, whole.pm25), pm10=np.where(hidden, np.nan, whole.pm10))
         seed = self.seed + 100 * (number + 1)
         imputer = Imputer(seen, self.stage1, learner=self.learner, seed=seed, threads=1)
         imputed = imputer.complete(tidy([]))
         if measuring_stations(seen, imputed, self.features) < 2:
-            logger.warning(
-                "Fold %d leaves fewer than two PM2.5 monitors to train on, and is not scored", number
-            )
+            logger.warning("Fold %d leaves fewer than two PM2.5 monitors to train on, and is not scored", number)
             return None
-        model, _ = Training(
-            seen, imputed, self.features, self.stage3, learner=self.learner, seed=seed, threads=1
-        ).fit()
+        model, _ = Training(seen, imputed, self.features, self.stage3, learner=self.learner, seed=seed, threads=1).fit()
 
         sites = np.flatnonzero(tested.any(0))
         held_out, features = whole.select(sites), self.features.select(sites)
@@ -114,8 +104,7 @@ class _Study:
 
         problem = Problem(imputer.pm25, tested, self.features, whole.sites["station"].to_numpy(), seed)
         others = {
-            name: Training.spread(values, tested)[:, sites]
-            for name, values in compare(problem, self.methods).items()
+            name: Training.spread(values, tested)[:, sites] for name, values in compare(problem, self.methods).items()
         }
         return site_days(
             held_out,
@@ -147,12 +136,8 @@ class _Study:
             seed=self.seed,
             threads=threads,
         )
-        fold = deal_stations(
-            training.station, training.measured.any(0), folds, np.random.default_rng(self.seed)
-        )
-        held_out = training.hold_out(
-            [fold == number for number in range(folds)], self.stage3.trees, training.rows
-        )
+        fold = deal_stations(training.station, training.measured.any(0), folds, np.random.default_rng(self.seed))
+        held_out = training.hold_out([fold == number for number in range(folds)], self.stage3.trees, training.rows)
         predicted = training.choose_blend(held_out).pm25(held_out[0], held_out[-1], training.inputs.kriged)
         pairs = site_days(training.monitors, training.rows, observed=training.values, predicted=predicted)
         return score_table(pairs, stage=3, method="model", scheme="as_published")

@@ -9,9 +9,7 @@ from pm25grid.interpolation.weighting import distances
 from pm25grid.monitors.network import Monitors
 
 
-def deal_stations(
-    station: np.ndarray, measuring: np.ndarray, folds: int, rng: np.random.Generator
-) -> np.ndarray:
+def deal_stations(station: np.ndarray, measuring: np.ndarray, folds: int, rng: np.random.Generator) -> np.ndarray:
     """Each site's fold. Stations that are `measuring` PM2.5 are dealt first, so each fold has its share."""
     numbers, index = np.unique(station, return_inverse=True)
     order = np.lexsort((rng.random(len(numbers)), np.bincount(index, measuring) == 0))

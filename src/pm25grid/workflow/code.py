@@ -59,9 +59,7 @@ def _files_of(module: str) -> list[Path]:
     if parts[0] != PACKAGE.name:
         return []
     stems = [PACKAGE.joinpath(*parts[1:end]) for end in range(1, len(parts) + 1)]
-    return [
-        path for stem in stems for path in (stem / "__init__.py", stem.with_suffix(".py")) if path.is_file()
-    ]
+    return [path for stem in stems for path in (stem / "__init__.py", stem.with_suffix(".py")) if path.is_file()]
 
 
 @cache

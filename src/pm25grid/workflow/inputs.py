@@ -58,8 +58,7 @@ class LocalInputs:
             files = self.files(days)
             small = sum(self.stats[file].st_size for file in files) <= CHECKSUM_BYTES
             content = sorted(
-                (file.name, self._recall("sha256", [file], checksum) if small else self._stamp(file))
-                for file in files
+                (file.name, self._recall("sha256", [file], checksum) if small else self._stamp(file)) for file in files
             )
         if self._learnt:
             # Looking at someone else's project, which cannot be written, is only slower.

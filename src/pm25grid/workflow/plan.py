@@ -180,9 +180,7 @@ class Plan:
     def describe(self, year: int) -> dict[str, Any]:
         """The settings that made a year, with every default spelt out and no paths."""
         settings = self.settings(year)
-        plain = settings.model_dump(
-            mode="json", exclude={"years", "overrides", "publish", "downloads", "compute"}
-        )
+        plain = settings.model_dump(mode="json", exclude={"years", "overrides", "publish", "downloads", "compute"})
         for (section, name), source in settings.sources.items():
             plain[section][name] = without_locations(source)
         plain["cleaning"].pop("exclusions")
@@ -205,9 +203,7 @@ class Plan:
 
     def _layer_names(self, scope: str) -> list[str]:
         settings = self.settings(scope)
-        return sorted(
-            set(settings.predictors) - {*settings.names_of("maiac"), *settings.names_of("cams_aod")}
-        )
+        return sorted(set(settings.predictors) - {*settings.names_of("maiac"), *settings.names_of("cams_aod")})
 
     def _layer(self, scope: str, name: str) -> str:
         return step(f"{self.scope_of(scope, 'predictors', name)}/predictors/{name}")

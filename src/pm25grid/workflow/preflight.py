@@ -88,9 +88,7 @@ class Preflight:
             return
         inputs = self.plan.local(self.plan.settings(scope).sources[section, name])
         if len(missing := inputs.uncovered(days)):
-            raise InputError(
-                f"Its files hold nothing for {describe_days(missing)}. Add them, or change `years`."
-            )
+            raise InputError(f"Its files hold nothing for {describe_days(missing)}. Add them, or change `years`.")
         files = inputs.files(days)
         if isinstance(source, MonitorSource) and first:
             self._check_sites(name, source, files)

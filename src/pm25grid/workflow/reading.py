@@ -24,10 +24,7 @@ def open_source(job: Job) -> tuple[Any, list[Path]]:
         )
     logger.info("Reading %d files", len(files))
     name = job.recipe["name"] or source.source
-    inputs = [
-        {"source": name, "name": file.name} | (record_of(file) or {"sha256": checksum(file)})
-        for file in files
-    ]
+    inputs = [{"source": name, "name": file.name} | (record_of(file) or {"sha256": checksum(file)}) for file in files]
     write_json(
         job.folder / "provenance.json",
         {

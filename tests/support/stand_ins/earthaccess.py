@@ -14,9 +14,7 @@ class LoginStrategyUnavailable(Exception):
     pass
 
 
-exceptions = SimpleNamespace(
-    LoginAttemptFailure=LoginAttemptFailure, LoginStrategyUnavailable=LoginStrategyUnavailable
-)
+exceptions = SimpleNamespace(LoginAttemptFailure=LoginAttemptFailure, LoginStrategyUnavailable=LoginStrategyUnavailable)
 
 
 class Auth:

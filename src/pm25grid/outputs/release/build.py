@@ -55,9 +55,7 @@ def publish(
             "Run again once it is final, or pass --allow-provisional to release it labelled as such."
         )
     folder = results / "release"
-    number = max(
-        (int(path.name[1:]) for path in folder.glob("v*") if re.fullmatch(r"v\d+", path.name)), default=0
-    )
+    number = max((int(path.name[1:]) for path in folder.glob("v*") if re.fullmatch(r"v\d+", path.name)), default=0)
     last = folder / f"v{number}"
     previous = _manifest_of(last) if number else {"years": {}}
     changes = _changes(previous["years"], years)
@@ -100,11 +98,7 @@ def _check_year(folder: Path, days: np.ndarray, grid: Grid, settings: PublishSet
     ]
     if missing := [name for name in names if not (folder / name).is_file()]:
         raise InputError(f"{folder / missing[0]} is missing. Run {folder.name} again.")
-    checked = {
-        name: check_file(folder / name, grid, days, settings.highest)
-        for name in names
-        if name.endswith(".nc")
-    }
+    checked = {name: check_file(folder / name, grid, days, settings.highest) for name in names if name.endswith(".nc")}
     attributes = checked[cube].attributes
     flags = {name: attributes[name] == "true" for name in WARNINGS}
     return flags | {
@@ -128,16 +122,12 @@ def _manifest_of(release: Path) -> dict[str, Any]:
 def _changes(before: dict[str, Any], now: dict[str, Any]) -> dict[str, str]:
     changes = dict.fromkeys(now.keys() - before, "added") | dict.fromkeys(before.keys() - now, "withdrawn")
     for year in now.keys() & before:
-        if differing := [
-            text for aspect, text in ASPECTS.items() if now[year][aspect] != before[year][aspect]
-        ]:
+        if differing := [text for aspect, text in ASPECTS.items() if now[year][aspect] != before[year][aspect]]:
             changes[year] = differing[0]
     return dict(sorted(changes.items()))
 
 
-def _copy_new(
-    source: Path, target: Path, year: str, names: list[str], settings: PublishSettings
-) -> dict[str, str]:
+def _copy_new(source: Path, target: Path, year: str, names: list[str], settings: PublishSettings) -> dict[str, str]:
     """Copies, never links: nothing done to the results may reach a release."""
     sums = {}
     for name in names:

@@ -20,7 +20,7 @@ from pm25grid.outputs.provenance import KEYWORDS, METHOD_DOI, WARNINGS
 def authorship_attributes(settings: PublishSettings) -> dict[str, str]:
     """The ACDD attributes that a cube gains when it is released."""
     authors = settings.authors
-    listed = {
+    listed: dict[str, list[str | None]] = {
         "creator_name": [author.name for author in authors],
         "creator_email": [author.email for author in authors],
         "creator_url": [_orcid_address(author) for author in authors],
@@ -52,7 +52,12 @@ def write_documents(folder: Path, manifest: dict[str, Any], settings: PublishSet
     paragraphs = [*filter(None, [settings.description]), summary, *warnings]
     credits = [line for entry in entries for line in entry["acknowledgement"].splitlines() if line != "none"]
     credits = list(dict.fromkeys(credits + settings.acknowledgements))
-    facts = {"title": title, "paragraphs": paragraphs, "credits": credits, "settings": settings}
+    facts: dict[str, Any] = {
+        "title": title,
+        "paragraphs": paragraphs,
+        "credits": credits,
+        "settings": settings,
+    }
     pages = Environment(
         loader=PackageLoader(__package__, ""),
         undefined=StrictUndefined,
@@ -60,9 +65,7 @@ def write_documents(folder: Path, manifest: dict[str, Any], settings: PublishSet
         keep_trailing_newline=True,
     )
     texts = {
-        name: pages.get_template(f"{name}.jinja").render(
-            manifest | facts | {"years": years, "latest": latest}
-        )
+        name: pages.get_template(f"{name}.jinja").render(manifest | facts | {"years": years, "latest": latest})
         for name in ("README.md", "ATTRIBUTION.txt")
     }
     texts["CITATION.cff"] = yaml.safe_dump(_citation(manifest, **facts), sort_keys=False, allow_unicode=True)

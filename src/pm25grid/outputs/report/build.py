@@ -52,9 +52,7 @@ def build_report(
     logger.info("Reading the cubes")
     study = load_study(grid, [year for year in found if year.on_grid], _people(population, grid), MAP_BYTES)
     predictions = {year.number: year.table("cv_predictions") for year in study.years}
-    trends = trend_table(
-        predictions, study.daily["mean"], {year.number: year.imputed_share for year in study.years}
-    )
+    trends = trend_table(predictions, study.daily["mean"], {year.number: year.imputed_share for year in study.years})
     write_table(trends, results / "trends.csv", "%.4g")
 
     logger.info("Drawing")

@@ -32,9 +32,7 @@ def series(study: Study) -> Figure:
         name = textwrap.fill(about["name"] or site, 50).partition("\n")[0]
         distance = rows["distance_km"].median()
         facts = f"{about['site_type']}, {distance:.0f} km from a monitor, RMSE {rmse:.1f} µg/m³"
-        axes.set(
-            title=f"{letter}  {name} ({facts})", ylabel=PM25, ylim=(min(0, rows["observed"].min()), None)
-        )
+        axes.set(title=f"{letter}  {name} ({facts})", ylabel=PM25, ylim=(min(0, rows["observed"].min()), None))
         axes.margins(x=0.01)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return figure
@@ -90,9 +88,7 @@ def errors(groups: pd.DataFrame) -> Figure:
         xlabel="Predicted − measured (µg/m³)",
         xlim=np.array([-1.15, 1.15]) * max(groups["bias"].abs().max(), 0.1),
     )
-    coverage.set(
-        xlabel="Inside the 95% interval (%)", xlim=(min(85, 100 * groups["coverage"].min() - 2), 100)
-    )
+    coverage.set(xlabel="Inside the 95% interval (%)", xlim=(min(85, 100 * groups["coverage"].min() - 2), 100))
     rmse.set_yticks(y, [f"{row.group} ({row.n:,})" for row in groups.itertuples()])
     for kind, top in pd.Series(y).groupby(groups["kind"].to_numpy()).min().items():
         rmse.text(
@@ -118,9 +114,7 @@ def means(study: Study) -> Figure:
     levels = study.daily.groupby(study.daily.index.year).mean()
     years.plot(levels["mean"], "o-", color=BLUE, ms=4, lw=1, label="Mean of cells")
     if study.people is not None:
-        years.plot(
-            levels["people"], "s-", color=ORANGE, mfc="none", ms=5, lw=1, label="Weighted by population"
-        )
+        years.plot(levels["people"], "s-", color=ORANGE, mfc="none", ms=5, lw=1, label="Weighted by population")
     years.axhline(ANNUAL_GUIDELINE, color=INK, lw=0.7, ls=":")
     ticks = study.years[:: 1 + len(study.years) // 4]
     years.set_xticks(

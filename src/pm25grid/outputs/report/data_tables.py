@@ -13,10 +13,7 @@ POLLUTANTS = {"pm25": "PM₂.₅", "pm10": "PM₁₀"}
 
 def importances(study: Study) -> Table:
     shares = pd.DataFrame(
-        {
-            year.label: year.table("importances").set_index("predictor")["importance"]
-            for year in study.shown_years
-        }
+        {year.label: year.table("importances").set_index("predictor")["importance"] for year in study.shown_years}
     )
     return _shares(shares.sort_values(study.latest.label, ascending=False).head(MOST_PREDICTORS))
 
@@ -57,18 +54,14 @@ def trends(by_year: pd.DataFrame) -> Table:
         "change_predicted": ("Predicted", UNIT, "+z.2f"),
         "change_rmse": ("RMSE", UNIT, ".2f"),
     }
-    table = Table(
-        list(columns.values()), [("", 3), ("Step at New Year", 3), ("Change at held-out monitors", 3)]
-    )
+    table = Table(list(columns.values()), [("", 3), ("Step at New Year", 3), ("Change at held-out monitors", 3)])
     for row in by_year[list(columns)].itertuples(index=False):
         table.add(*row)
     return table
 
 
 def cleaning(study: Study) -> Table:
-    return _counts(
-        study, "cleaning", {"step": "Step", "pollutant": "Pollutant", "unit": "Dropped"}, "dropped"
-    )
+    return _counts(study, "cleaning", {"step": "Step", "pollutant": "Pollutant", "unit": "Dropped"}, "dropped")
 
 
 def gaps(study: Study) -> Table:

@@ -10,6 +10,7 @@ from matplotlib.image import AxesImage
 from matplotlib.patches import Rectangle
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import ScaledTranslation
 from scipy.ndimage import uniform_filter
 
 from pm25grid.grid import Grid
@@ -58,9 +59,7 @@ def monitors(study: Study, city: Box) -> Figure:
             axes.plot(group["x"], group["y"], ls="", ms=3.5, mew=0.6, label=label, **look)
         for letter, site in study.example_sites.items():
             place = tuple(sites.loc[site, ["x", "y"]])
-            axes.annotate(
-                letter, place, (3, 3), textcoords="offset points", weight="bold", path_effects=_HALO
-            )
+            axes.annotate(letter, place, (3, 3), textcoords="offset points", weight="bold", path_effects=_HALO)
     _outline(panels[0], city)
     figure.legend(loc="outside lower center", ncols=4, handletextpad=0.1, columnspacing=1)
     return figure
@@ -157,7 +156,7 @@ def _side_by_side(*boxes: Box, below: float = 0.5) -> tuple[Figure, np.ndarray]:
     """Maps of one height, as large as the page allows, and `below` inches for titles and keys."""
     widths = np.array([(xmax - xmin) / (ymax - ymin) for xmin, ymin, xmax, ymax in boxes]).clip(0.4, 3)
     figure = new_figure(min(0.86 * WIDTH / widths.sum(), 4.8) + below)
-    return figure, figure.subplots(1, len(boxes), width_ratios=widths)
+    return figure, figure.subplots(1, len(boxes), width_ratios=widths.tolist())
 
 
 def _limits(values: np.ndarray) -> dict[str, Any]:
@@ -174,9 +173,10 @@ def _draw(axes: Axes, grid: Grid, raster: np.ndarray, box: Box, title: str, **co
     width = box[2] - box[0]
     decade = 10 ** np.floor(np.log10(width / 4))
     length = max(step * decade for step in (1, 2, 5) if step * decade <= width / 4)
-    place = {"transform": axes.transAxes, "clip_on": False, "color": GREY}
-    axes.plot([0, length / width], [-0.025] * 2, lw=1.5, solid_capstyle="butt", **place)
-    axes.text(length / width + 0.02, -0.025, f"{length / 1000:g} km", size=6.5, va="center", **place)
+    below = axes.transAxes + ScaledTranslation(0, -0.09, axes.figure.dpi_scale_trans)
+    place: dict[str, Any] = {"transform": below, "clip_on": False, "color": GREY}
+    axes.plot([0, length / width], [0, 0], lw=1.5, solid_capstyle="butt", **place)
+    axes.text(length / width + 0.02, 0, f"{length / 1000:g} km", size=6.5, va="center", **place)
     return image
 
 
@@ -186,7 +186,7 @@ def _outline(axes: Axes, box: Box) -> None:
 
 
 def _colour_bar(figure: Figure, image: AxesImage, panels: Any, label: str, **placing: Any) -> None:
-    options = {
+    options: dict[str, Any] = {
         "shrink": 0.7,
         "aspect": 24,
         "extend": "both",

@@ -111,9 +111,7 @@ def distances(study: Study) -> Table:
 
 
 def comparisons(study: Study) -> Table:
-    table = Table(
-        [YEAR, ("Held out by", "", ""), ("Method", "", ""), DAYS, R2, RMSE, ("MAE", UNIT, ".2f"), BIAS]
-    )
+    table = Table([YEAR, ("Held out by", "", ""), ("Method", "", ""), DAYS, R2, RMSE, ("MAE", UNIT, ".2f"), BIAS])
     for year in study.years:
         overall = year.table("scores").query("stage == 3 and subset == 'all' and component == 'overall'")
         for _, row in overall.iterrows():
@@ -131,10 +129,7 @@ def _as_in_paper(
     for year in study.years:
         found = {
             name: np.concatenate(
-                [
-                    year.score(**labels | group)[["r2", "rmse", "intercept", "slope"]]
-                    for group in groups.values()
-                ]
+                [year.score(**labels | group)[["r2", "rmse", "intercept", "slope"]] for group in groups.values()]
             )
             for name, labels in rows.items()
         }

@@ -54,9 +54,9 @@ class Year:
             self._tables[name] = pd.read_csv(self.folder / f"{name}.csv", converters=_TEXT_COLUMNS)
         return self._tables[name]
 
-    def score(self, **labels: Any) -> pd.Series:
+    def score(self, scheme: str | None = None, **labels: Any) -> pd.Series:
         """The headline, unless `labels` ask for another row."""
-        return score_row(self.table("scores"), **{"scheme": self.scheme} | labels)
+        return score_row(self.table("scores"), scheme=scheme or self.scheme, **labels)
 
     def layer(self, name: str, day: int = 0) -> np.ndarray:
         """One day of a variable, over the cells."""
@@ -90,9 +90,7 @@ class Year:
                 frames.append(coarsening.reduce(values))
         mean = total / len(self.days)
         steps = np.concatenate([*frames, coarsening.reduce(mean[None])])
-        daily = pd.DataFrame(
-            np.concatenate(statistics), pd.DatetimeIndex(self.days), ["mean", "spread", "people"]
-        )
+        daily = pd.DataFrame(np.concatenate(statistics), pd.DatetimeIndex(self.days), ["mean", "spread", "people"])
         return Maps(mean, daily, encode(steps), float(np.quantile(steps, 0.998) * coarsening.step))
 
 

@@ -86,8 +86,7 @@ def differing_settings(study: Study) -> dict[int, list[str]]:
     }
     latest = flat[study.latest.number]
     keys = {
-        number: sorted(key for key in own | latest if own.get(key) != latest.get(key))
-        for number, own in flat.items()
+        number: sorted(key for key in own | latest if own.get(key) != latest.get(key)) for number, own in flat.items()
     }
     return {number: names for number, names in keys.items() if names}
 
@@ -105,7 +104,7 @@ def _of_places(study: Study) -> Iterator[tuple[str, str]]:
         return f"{when}{_percent(cells.mean())} of cells{people}"
 
     tested = year.table("cv_predictions")["distance_km"].quantile(0.95)
-    if (far := year.distance > tested).any():
+    if tested > 0 and (far := year.distance > tested).any():
         yield (
             "Far from monitors.",
             f"{share(far)} lie over {tested:.1f} km from one. Only a twentieth of the test was that far "
@@ -131,10 +130,11 @@ def _of_places(study: Study) -> Iterator[tuple[str, str]]:
 
 def _of_groups(groups: pd.DataFrame) -> Iterator[tuple[str, str]]:
     groups = groups[groups["n"] >= FEWEST_DAYS]
+    if len(biased := groups[groups["bias"].abs() > 0.1 * groups["mean_observed"]]):
+        listed = "; ".join(f"{row.kind.lower()} {row.group}, {row.bias:+.1f} µg/m³" for row in biased.itertuples())
+        yield "Where predictions lean.", f"The bias was over 10% for: {listed}."
     if len(narrow := groups[groups["coverage"] < 0.9]):
-        listed = "; ".join(
-            f"{row.kind.lower()} {row.group}, {row.coverage:.0%}" for row in narrow.itertuples()
-        )
+        listed = "; ".join(f"{row.kind.lower()} {row.group}, {row.coverage:.0%}" for row in narrow.itertuples())
         yield "Where intervals are too narrow.", f"They held under 90% of measurements for: {listed}."
 
 

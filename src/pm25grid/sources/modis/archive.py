@@ -94,9 +94,7 @@ class Product:
         for tile in sorted({slot.tile for slot in slots}):
             days = [slot.day for slot in slots if slot.tile == tile]
             pattern = f"{self.name}.A*.{tile}.*"
-            links += earthdata.search(
-                self.name, self.version, pattern, min(days) - margin, max(days) + margin
-            )
+            links += earthdata.search(self.name, self.version, pattern, min(days) - margin, max(days) + margin)
         return {slot: link for slot, link in newest(links).items() if slot in slots}
 
     def _check_listing(self, needed: set[Slot], found: set[Slot]) -> None:

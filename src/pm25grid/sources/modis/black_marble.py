@@ -52,6 +52,4 @@ def _number(attribute: np.ndarray) -> float:
 
 
 def _unreadable(file: Path, error: Exception) -> InputError:
-    return InputError(
-        f"{file} is not a whole tile of VNP46A2, VNP46A3 or VNP46A4 ({error}). Download it again."
-    )
+    return InputError(f"{file} is not a whole tile of VNP46A2, VNP46A3 or VNP46A4 ({error}). Download it again.")

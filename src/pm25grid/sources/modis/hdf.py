@@ -94,8 +94,7 @@ def _extent(path: Path, structure: str) -> Extent:
     if grid.get("Projection") != "GCTP_SNSOID":
         raise InputError(f"{path} is not on MODIS's sinusoidal grid. Download it without reprojection.")
     (west, north), (_, south) = (
-        map(float, grid.get(corner, "").strip("()").split(","))
-        for corner in ("UpperLeftPointMtrs", "LowerRightMtrs")
+        map(float, grid.get(corner, "").strip("()").split(",")) for corner in ("UpperLeftPointMtrs", "LowerRightMtrs")
     )
     rows, columns = int(grid.get("YDim", "")), int(grid.get("XDim", ""))
     return Extent(west, north, (north - south) / rows, rows, columns)

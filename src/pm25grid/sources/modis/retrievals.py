@@ -76,9 +76,7 @@ class CellMatch:
         self._slot_of_pixel = np.full(extent.rows * extent.columns, self._unused, np.int32)
         self._slot_of_pixel[used] = np.arange(len(used))
 
-    def mean_aod(
-        self, retrievals: Retrievals, max_uncertainty: float | None
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def mean_aod(self, retrievals: Retrievals, max_uncertainty: float | None) -> tuple[np.ndarray, np.ndarray]:
         """The cells that were seen, and (2, cells) their mean over the orbits that pass."""
         slot = self._slot_of_pixel.take(retrievals.pixel)
         keep = slot != self._unused

@@ -20,9 +20,7 @@ def _known_crs(text: str) -> str:
     try:
         CRS(text)
     except CRSError:
-        raise ValueError(
-            f"'{text}' is not a CRS; give an EPSG code such as EPSG:27700, or a PROJ string"
-        ) from None
+        raise ValueError(f"'{text}' is not a CRS; give an EPSG code such as EPSG:27700, or a PROJ string") from None
     return text
 
 
@@ -54,9 +52,7 @@ class GriddedSource(PredictorSource):
     def span(self, file: Path) -> tuple[date, date] | None:
         with Collection([file]) as collection:
             names = [name for name in collection.names if self.reads(name)]
-            stamps = [
-                self.days_served(name, piece.stamps) for name in names for piece in collection.pieces(name)
-            ]
+            stamps = [self.days_served(name, piece.stamps) for name in names for piece in collection.pieces(name)]
         days = np.concatenate(stamps) if stamps else np.array([], "datetime64[D]")
         return None if not len(days) or np.isnat(days).any() else (days.min().item(), days.max().item())
 

@@ -19,9 +19,7 @@ def extract(
 ) -> None:
     """Write the `variables` (name -> our unit) at every one of the (days, k) stamps over `area`, or fail."""
     with Collection([original], Grid(LONLAT, spacing, area), Hints(levels={"level": 0})) as collection:
-        selections = [
-            collection.series(name, units).select(wanted, SHORT) for name, units in variables.items()
-        ]
+        selections = [collection.series(name, units).select(wanted, SHORT) for name, units in variables.items()]
         first = selections[0]
         for selection in selections:
             if selection.pixels is not first.pixels or not _covers(selection.pixels, area, spacing):

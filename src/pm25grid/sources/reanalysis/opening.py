@@ -76,9 +76,7 @@ def _signature(path: Path, label: str) -> bytes:
         with path.open("rb") as file:
             return file.read(4)
     except OSError as error:
-        raise InputError(
-            f"{label} cannot be read: {error.strerror}. Name NetCDF files in `files`."
-        ) from error
+        raise InputError(f"{label} cannot be read: {error.strerror}. Name NetCDF files in `files`.") from error
 
 
 def _checked(member: Member) -> Member:

@@ -40,16 +40,12 @@ class Piece:
         if version is None:
             return np.zeros(len(self.stamps), bool)
         early = _is_provisional(version)
-        return (
-            early if version.dimensions == (self.time_dimension,) else np.full(len(self.stamps), early.any())
-        )
+        return early if version.dimensions == (self.time_dimension,) else np.full(len(self.stamps), early.any())
 
     def slabs(self, records: np.ndarray, window: Window, levels: Mapping[str, float]) -> Iterator[np.ndarray]:
         """Runs of these records as float32 (records, rows, columns). No chunk is decompressed twice."""
         rows, columns = (slice(each.min(), each.max() + 1) for each in (window.rows, window.columns))
-        index = self._other_dimensions(window, levels) | dict(
-            zip(window.dimensions, (rows, columns), strict=True)
-        )
+        index = self._other_dimensions(window, levels) | dict(zip(window.dimensions, (rows, columns), strict=True))
         size = (rows.stop - rows.start) * (columns.stop - columns.start)
         for run in self._runs(records, size):
             if self.time_dimension:
@@ -63,9 +59,7 @@ class Piece:
         variable = self.variable
         chunking, chunk = variable.chunking(), 1
         if self.time_dimension and isinstance(chunking, list):
-            chunk = min(
-                chunking[variable.dimensions.index(self.time_dimension)], max(LARGEST_SLAB // size, 1)
-            )
+            chunk = min(chunking[variable.dimensions.index(self.time_dimension)], max(LARGEST_SLAB // size, 1))
         breaks = np.diff(records // (chunk * max(SLAB // (chunk * size), 1))) != 0
         if isinstance(chunking, list):
             breaks |= np.abs(np.diff(records // chunk)) > 1

@@ -52,8 +52,7 @@ class Product:
         if outside.any():
             end = f"to {last}" if self.last else f"and runs at least {self.delay} days behind"
             problems.append(
-                f"{self.title} covers {self.first} {end}, so it lacks {describe_days(days[outside])}. "
-                + self.instead
+                f"{self.title} covers {self.first} {end}, so it lacks {describe_days(days[outside])}. " + self.instead
             )
         west, south, east, north = grid.bounds_in(LONLAT)
         if east < self.domain[0] or north < self.domain[1] or west > self.domain[2] or south > self.domain[3]:

@@ -26,8 +26,6 @@ def check_rain(collection: Collection, days: np.ndarray, *, running_totals: bool
         rises |= bool((block[:, -1] - block[:, 0] > NOISE).any())
     if falls if running_totals else rises and not falls:
         found, source = (
-            ("hour by hour, as in ERA5", "era5")
-            if falls
-            else ("as running totals, as in ERA5-Land", "era5_land")
+            ("hour by hour, as in ERA5", "era5") if falls else ("as running totals, as in ERA5-Land", "era5_land")
         )
         raise InputError(f"{series.subject} gives precipitation {found}. Read it with `source: {source}`.")

@@ -60,17 +60,11 @@ class Collection:
             for member in self._shelf.members(file):
                 variables = self._shelf.dataset(member).variables
                 helpers = " ".join(
-                    str(getattr(each, key, ""))
-                    for each in variables.values()
-                    for key in ("bounds", "coordinates")
+                    str(getattr(each, key, "")) for each in variables.values() for key in ("bounds", "coordinates")
                 ).split()
                 for name, variable in variables.items():
                     numeric = getattr(variable.dtype, "kind", "U") in "iuf"
-                    if (
-                        variable.ndim > 1
-                        and numeric
-                        and name not in (*helpers, "lat", "lon", "latitude", "longitude")
-                    ):
+                    if variable.ndim > 1 and numeric and name not in (*helpers, "lat", "lon", "latitude", "longitude"):
                         self._members.setdefault(name, []).append(member)
         return list(self._members)
 
@@ -95,9 +89,7 @@ class Collection:
         key = piece.member, piece.variable.dimensions
         if key not in self._windows:
             dataset = self._shelf.dataset(piece.member)
-            found = find_window(
-                dataset, piece.variable, self._box_in, self.hints.placement, piece.member.label
-            )
+            found = find_window(dataset, piece.variable, self._box_in, self.hints.placement, piece.member.label)
             pixels = next((each for each in self._pixels if each.matches(found.pixels)), None)
             if pixels is None:
                 self._pixels.append(pixels := found.pixels)
@@ -150,9 +142,7 @@ class Series:
         chosen = order[first]
         repeated = np.flatnonzero(stop - first > 1)
         if len(repeated):
-            chosen[repeated] = self._settle(
-                [order[first[i] : stop[i]] for i in repeated], wanted.flat[repeated]
-            )
+            chosen[repeated] = self._settle([order[first[i] : stop[i]] for i in repeated], wanted.flat[repeated])
         return Selection(self, self._owner[chosen], self._record[chosen], wanted.shape[1])
 
     def _settle(self, rivals: list[np.ndarray], moments: np.ndarray) -> np.ndarray:
@@ -181,9 +171,7 @@ def _standing(piece: Piece, unit: np.dtype) -> np.ndarray:
     """0 for sound records; more for provisional ones, and for the part days that end a model's run."""
     if unit != "datetime64[D]" or not len(piece.stamps):
         return piece.provisional.astype(int)
-    times, which, counts = np.unique(
-        piece.stamps - piece.stamps.astype(unit), return_inverse=True, return_counts=True
-    )
+    times, which, counts = np.unique(piece.stamps - piece.stamps.astype(unit), return_inverse=True, return_counts=True)
     return piece.provisional + (counts[which] < counts.sum() / len(times) / 1.5).astype(int)
 
 
@@ -224,9 +212,7 @@ class Selection:
             yield self._join(held)
 
     def _join(self, parts: list[np.ndarray]) -> np.ndarray:
-        return (parts[0] if len(parts) == 1 else np.concatenate(parts)).reshape(
-            -1, self.k, *self.pixels.shape
-        )
+        return (parts[0] if len(parts) == 1 else np.concatenate(parts)).reshape(-1, self.k, *self.pixels.shape)
 
     def _stated_units(self, piece: Piece) -> str:
         return self.series.collection.hints.units or str(getattr(piece.variable, "units", ""))

@@ -57,9 +57,7 @@ def _decode(time: netCDF4.Variable, stored: np.ndarray) -> np.ndarray:
     if origin := re.search(r"from (\d{4})(\d\d)(\d\d)", str(getattr(time, "long_name", ""))):
         units = units if " since " in units else f"{units} since {'-'.join(origin.groups())}"
     if " since " not in units and time.name == "date":
-        texts = [
-            f"{number // 10000:04}-{number // 100 % 100:02}-{number % 100:02}" for number in map(int, numbers)
-        ]
+        texts = [f"{number // 10000:04}-{number // 100 % 100:02}-{number % 100:02}" for number in map(int, numbers)]
         return np.array(texts, "datetime64[m]")
     calendar = str(getattr(time, "calendar", "standard")).lower()
     if calendar not in ("standard", "gregorian", "proleptic_gregorian"):
@@ -67,8 +65,7 @@ def _decode(time: netCDF4.Variable, stored: np.ndarray) -> np.ndarray:
     # Two dates fix the scale; decoding each stamp as an object would cost more than reading a small field.
     first, last = numbers.min(), numbers.max()
     start, stop = (
-        np.datetime64(moment.isoformat(), "us")
-        for moment in np.array(netCDF4.num2date([first, last], units, calendar))
+        np.datetime64(moment.isoformat(), "us") for moment in np.array(netCDF4.num2date([first, last], units, calendar))
     )
     moments = start + (stop - start) * ((numbers - first) / (last - first or 1))
     return (moments + np.timedelta64(30, "s")).astype("datetime64[m]")

@@ -129,9 +129,7 @@ class StoreSource(GriddedSource):
             hours = tuple(sorted({hour % 24 for hour in need.hours}))
             groups.setdefault((hours, need.name * self.one_variable_a_request), []).append(need)
         orders = [
-            Order(self, tuple(needs), month, hours, area)
-            for month in months
-            for (hours, _), needs in groups.items()
+            Order(self, tuple(needs), month, hours, area) for month in months for (hours, _), needs in groups.items()
         ]
         overnight = tuple(need for need in self.needs() if 24 in need.hours)
         return orders + [Order(self, overnight, days[-1:] + 1, (0,), area)] * bool(overnight)

@@ -89,9 +89,7 @@ class WeatherSource(StoreSource):
         min_length=1,
         description="The weather to use. By default, all that the product has, or that your own files hold.",
     )
-    hours: Hours | None = Field(
-        None, description=HOURS + " Precipitation and the boundary layer do not depend on it."
-    )
+    hours: Hours | None = Field(None, description=HOURS + " Precipitation and the boundary layer do not depend on it.")
 
     # The product's variables, by their names in its files.
     offers: ClassVar[tuple[str, ...]]
@@ -153,11 +151,7 @@ class WeatherSource(StoreSource):
         return set(recipe.inputs) <= set(self.offers)
 
     def _recipes(self, held: Sequence[str]) -> list[Recipe]:
-        return [
-            each
-            for each in _first_recipes([name for name in held if name in self.offers])
-            if self._wants(each)
-        ]
+        return [each for each in _first_recipes([name for name in held if name in self.offers]) if self._wants(each)]
 
     def _layers(self, recipes: list[Recipe], collection: Collection, days: np.ndarray) -> list[Layer]:
         names = list(dict.fromkeys(name for recipe in recipes for name in recipe.inputs))

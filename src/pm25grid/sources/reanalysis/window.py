@@ -90,9 +90,7 @@ def find_window(
     if "x" in found and "y" in found:
         crs = placement.crs or _declared_crs(dataset, variable, placement, label)
         if crs is not None and (
-            curvilinear is None
-            or placement.crs
-            or _agree(found["x"], found["y"], crs, *curvilinear, placement)
+            curvilinear is None or placement.crs or _agree(found["x"], found["y"], crs, *curvilinear, placement)
         ):
             return _rectilinear(found["x"], found["y"], crs, box_in, placement, label)
         if curvilinear is None:
@@ -111,11 +109,7 @@ def find_window(
 def _coordinates(dataset: netCDF4.Dataset, variable: netCDF4.Variable) -> dict[str, netCDF4.Variable]:
     found: dict[str, netCDF4.Variable] = {}
     for other in dataset.variables.values():
-        if (
-            other is variable
-            or other.ndim not in (1, 2)
-            or not set(other.dimensions) <= set(variable.dimensions)
-        ):
+        if other is variable or other.ndim not in (1, 2) or not set(other.dimensions) <= set(variable.dimensions):
             continue
         clues = {str(getattr(other, key, "")).lower() for key in ("name", "standard_name", "units", "axis")}
         for kind, names in AXIS_NAMES.items():
@@ -126,9 +120,7 @@ def _coordinates(dataset: netCDF4.Dataset, variable: netCDF4.Variable) -> dict[s
     return found
 
 
-def _declared_crs(
-    dataset: netCDF4.Dataset, variable: netCDF4.Variable, placement: Placement, label: str
-) -> str | None:
+def _declared_crs(dataset: netCDF4.Dataset, variable: netCDF4.Variable, placement: Placement, label: str) -> str | None:
     mappings = [each for each in dataset.variables.values() if "grid_mapping_name" in each.ncattrs()]
     mapping = dataset.variables.get(getattr(variable, "grid_mapping", ""), next(iter(mappings), None))
     if mapping is None:
@@ -161,9 +153,7 @@ def _metres_per_unit(crs: str) -> float | None:
     return None if parsed.is_geographic else parsed.axis_info[0].unit_conversion_factor
 
 
-def _axes(
-    x: netCDF4.Variable, y: netCDF4.Variable, crs: str, placement: Placement
-) -> tuple[np.ndarray, np.ndarray]:
+def _axes(x: netCDF4.Variable, y: netCDF4.Variable, crs: str, placement: Placement) -> tuple[np.ndarray, np.ndarray]:
     """Coordinates in the CRS's own unit."""
     across, up = _values(x), _values(y)
     unit = None if crs == LONLAT else _metres_per_unit(crs)
@@ -224,9 +214,7 @@ def _between(axis: np.ndarray, low: float, high: float, name: str, label: str) -
         return order
     steps = np.diff(ordered)
     # An area across 180° falls in two once its longitudes are sorted.
-    for part in np.split(
-        np.arange(len(ordered)), np.flatnonzero(steps > 20 * np.sort(steps)[len(steps) // 2]) + 1
-    ):
+    for part in np.split(np.arange(len(ordered)), np.flatnonzero(steps > 20 * np.sort(steps)[len(steps) // 2]) + 1):
         values = ordered[part]
         if len(part) > 1 and 2 * values[0] - values[1] < high and 2 * values[-1] - values[-2] > low:
             first = min(max(int(np.searchsorted(values, low, "right")) - 1, 0), len(part) - 2)
