@@ -8,29 +8,10 @@ from pm25grid.interpolation.covariance import SHAPES, Prior, Terms, correlations
 from pm25grid.interpolation.gaps import DailyPrecision, Gaps
 from pm25grid.interpolation.radial import KNOTS
 
-P = dict(
-    ib=1.0,
-    db=0.01,
-    loo=0,
-    lv=1.0,
-    dslope=0.01,
-    dapart=1.5,
-    worth=0.2,
-    lslope=0.1,
-    lapart=1.2,
-    lspace=0.1,
-    lspace_apart=1.0,
-    lnoise=0.3,
-    lhot=0.5,
-    df=4.0,
-    ndays=30,
-    nfloor=0.4,
-    ridge=100.0,
-    limp=0.3,
-    lhotnoise=0.3,
-    hub=100.0,
-)
 TINY = 1e-6  # the least variance assumed of logarithms
+DAY_WORTH = 0.2  # of an independent day
+TAILS = 4.0  # degrees of freedom of the noise in a station's level
+DRIFT_FIRMNESS = 100.0  # one over the prior spread of a drift
 
 
 @dataclass(frozen=True)
@@ -38,6 +19,16 @@ class Stations:
     xy: np.ndarray
     covariates: np.ndarray  # (stations, 2 + land): one, the hotspot flag, then standardised land use
     imputed_share: np.ndarray
+
+    @property
+    def slopes(self) -> np.ndarray:
+        """Imputed values may share a bias. Its slope comes last, and no cell is given it."""
+        return np.c_[self.covariates, self.imputed_share]
+
+    @property
+    def noises(self) -> np.ndarray:
+        """The noise of every station, and the further noise of hotspots and of imputed values."""
+        return np.c_[self.covariates[:, :2], self.imputed_share]
 
 
 @dataclass(frozen=True)
@@ -66,21 +57,17 @@ def fit_departures(values: np.ndarray, daily: np.ndarray, stations: Stations) ->
     departures = values - levels - np.tensordot(drift, daily, 1)
     scale = max(float(np.nanmean(departures**2)), TINY)
     land = stations.covariates.shape[1] - 2
-    terms = Terms(
-        stations.xy,
-        np.c_[stations.covariates, stations.imputed_share],
-        np.c_[stations.covariates[:, :2], stations.imputed_share],
-    )
+    terms = Terms(stations.xy, stations.slopes, stations.noises)
     priors = [
         (SHAPES, Prior(0.03, 1.5, 2.0)),
-        (1, Prior(0.5, 0.0, 1.0)),
-        (1, Prior(0.003, 0.0, 2.0)),
-        (land, Prior(P["dslope"] / max(land, 1), 1.5, P["dapart"])),
-        (1, Prior(P["db"], 0.0, 1.5)),
-        (1, Prior(0.05, 0.0, 2.0)),
+        (1, Prior(0.5, 0.0, 1.0)),  # the day's mean
+        (1, Prior(0.003, 0.0, 2.0)),  # the hotspots' excess
+        (land, Prior(0.01 / max(land, 1), 1.5, 1.5)),
+        (1, Prior(0.01, 0.0, 1.5)),  # the bias of imputed values
+        (1, Prior(0.05, 0.0, 2.0)),  # the noises
         (2, Prior(0.02, 0.0, 1.5)),
     ]
-    variances = fit_variances(departures, terms, priors, scale, P["worth"])
+    variances = fit_variances(departures, terms, priors, scale, DAY_WORTH)
     shared, noise = terms.shared(variances), terms.noise(variances) + 1e-4 * scale
 
     precision = DailyPrecision(shared + np.diag(noise), gaps)
@@ -98,18 +85,15 @@ def fit_levels(levels: np.ndarray, sampling: np.ndarray, stations: Stations) -> 
     centre = levels.mean()
     scale = max(float(levels.var()), TINY)
     land = stations.covariates.shape[1] - 2
-    noises = np.c_[stations.covariates[:, :2], stations.imputed_share, sampling / scale]
-    terms = Terms(stations.xy, np.c_[stations.covariates, stations.imputed_share], noises)
+    terms = Terms(stations.xy, stations.slopes, np.c_[stations.noises, sampling / scale])
     priors = [
-        (SHAPES, Prior(P["lspace"], 1.0, P["lspace_apart"])),
-        (1, Prior(10.0, 0.0, 0.0)),
-        (1, Prior(P["lhot"], 0.0, 1.0)),
-        (land, Prior(P["lslope"] / max(land, 1), 1.0, P["lapart"])),
-        (1, Prior(P["ib"], 0.0, 1.0)),
-        (1, Prior(P["lnoise"], 0.0, 1.0)),
-        (1, Prior(P["lhotnoise"], 0.0, 1.0)),
-        (1, Prior(P["limp"], 0.0, 1.0)),
-        (1, Prior(1.0, 0.0, 0.0)),
+        (SHAPES, Prior(0.1, 1.0, 1.0)),
+        (1, Prior(10.0, 0.0, 0.0)),  # the mean
+        (1, Prior(2.0, 0.0, 1.0)),  # the hotspots' excess
+        (land, Prior(0.6 / max(land, 1), 1.0, 1.2)),
+        (1, Prior(1.0, 0.0, 1.0)),  # the bias of imputed values
+        (3, Prior(0.2, 0.0, 1.0)),  # the noises
+        (1, Prior(1.0, 0.0, 0.0)),  # sampling, which is known
     ]
     variances = fit_variances((levels - centre)[None], terms, priors, scale)
     shared, noise = terms.shared(variances), terms.noise(variances) + 1e-4 * scale
@@ -120,7 +104,7 @@ def fit_levels(levels: np.ndarray, sampling: np.ndarray, stations: Stations) -> 
         precision = np.linalg.inv(shared + np.diag(widened))
         weights = precision @ (levels - centre)
         expected = (widened * weights) ** 2 + widened - widened**2 * np.diag(precision)
-        widened = (P["df"] * noise + expected) / (P["df"] + 1)
+        widened = (TAILS * noise + expected) / (TAILS + 1)
     field = _field(terms, variances, weights[None])
     field.slopes[:, 0] += centre
     return field, weights / np.diag(precision), float(np.median(1 / np.diag(precision)))
@@ -145,7 +129,7 @@ def _levels_and_drift(
     cross = weighted.sum(1)
     among = np.tensordot(weighted, daily, ([1, 2], [1, 2]))
     # A drift must be clear in the data: its predictor may take the cells far from any station's values.
-    among += P["ridge"] ** 2 * np.eye(len(daily))
+    among += DRIFT_FIRMNESS**2 * np.eye(len(daily))
     solution = np.linalg.solve(
         np.block([[precision.total(), cross.T], [cross, among]]),
         np.r_[precision.times(values).sum(0), np.tensordot(weighted, np.nan_to_num(values), 2)],

@@ -26,7 +26,9 @@ def distances(segments: np.ndarray, grid: Grid) -> np.ndarray:
 
 def distance_map(metres: np.ndarray, floor: float | None) -> Map:
     """Kilometres or, given a floor in metres, their inverse."""
-    return Map(metres / 1000, "km") if floor is None else Map(1000 / np.maximum(metres, floor), "km-1")
+    if floor is None:
+        return Map(metres / 1000, "km", "distance")
+    return Map(1000 / np.maximum(metres, floor), "km-1", "distance")
 
 
 class _Tree:

@@ -175,4 +175,6 @@ class Points(PredictorSource, TableFormat):
             return role
         if self.statistic == "sum" and column.lower() in POPULATION_COLUMNS:
             return "population"
+        if self.statistic in ("distance", "inverse_distance"):
+            return "distance"
         return "land_use" if self.statistic in ("sum", "count") else "other"

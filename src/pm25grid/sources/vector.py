@@ -37,7 +37,7 @@ class Vector(ShapeSource, MeasuredSource):
     role: Literal["other", "land_use", "population"] | None = Field(
         None,
         description="`land_use` is also averaged over wider radii; `population` counts people too. By "
-        "default `other` for distances, `population` for the sum of a field of that name, else `land_use`.",
+        "default a distance is neither, the sum of a field named population is `population`, and the rest `land_use`.",
     )
 
     @model_validator(mode="after")
@@ -63,7 +63,7 @@ class Vector(ShapeSource, MeasuredSource):
         floor = None if self.statistic == "distance" else self.floor
         what = "shape of the group '{}'" if self.groups else "shape"
         return {
-            name: distance_map(each.metres(what.format(name), files), floor)._replace(role=self.role or "other")
+            name: distance_map(each.metres(what.format(name), files), floor)._replace(role=self.role or "distance")
             for name, each in nearest.items()
         }
 

@@ -6,15 +6,13 @@ import numpy as np
 
 from pm25grid.predictors.features import Feature, Features
 
-CALENDAR = ("day_of_year", "month", "day_of_week")
 # A cell is extrapolated when a static predictor is beyond the monitors' range by this share of that range.
 BEYOND = 0.1
-C = dict(land="asinh", daily="ctm")
 
 
 @dataclass(frozen=True)
 class Scaling:
-    """Rows of (lowest, centre, spread, highest) at the monitors. Values are held within their range."""
+    """Rows of (lowest, centre, spread, highest) at the monitors. Slopes are followed one spread beyond them."""
 
     static: np.ndarray
     daily: np.ndarray
@@ -24,9 +22,7 @@ class Scaling:
         """(places, covariates): one, the hotspot flag, and each static predictor."""
         columns = [np.ones(len(hotspot)), hotspot]
         for values, limits in zip(_static(features), self.static, strict=True):
-            # Land use is skewed, and one city centre should not decide a slope.
-            z = _standardise(values, limits)
-            columns.append(np.arcsinh(z) if C["land"] == "asinh" else z if C["land"] == "lin" else 0 * z)
+            columns.append(_standardise(values, limits))
         return np.array(columns, np.float32).T
 
     def drifts(self, features: Features) -> np.ndarray:
@@ -39,42 +35,43 @@ class Scaling:
 
     def extrapolated(self, features: Features) -> np.ndarray:
         beyond = np.zeros(len(features.places), bool)
-        for values, (lowest, _, _, highest) in zip(_static(features), self.static, strict=True):
-            margin = BEYOND * (highest - lowest)
-            beyond |= (values < lowest - margin) | (values > highest + margin)
+        for roots, (lowest, _, _, highest) in zip(_static(features), self.static**3, strict=True):
+            margin = BEYOND * (highest - lowest) + 1e-5 * abs(highest)
+            beyond |= (roots**3 < lowest - margin) | (roots**3 > highest + margin)
         return beyond
 
 
 def fit_scaling(features: Features, offset: float) -> Scaling:
     """From the features at the monitors that train."""
     daily = [_rescaled(each, offset)[np.ix_(each.column.step, each.column.pixel)] for each in _daily(features)]
-    limits = (
-        np.array([(each.min(), each.mean(), each.std() or 1, each.max()) for each in arrays]).reshape(-1, 4)
-        for arrays in (_static(features), daily)
-    )
-    return Scaling(*limits, offset)
+    return Scaling(_limits(_static(features)), _limits(daily), offset)
+
+
+def _limits(arrays: list[np.ndarray]) -> np.ndarray:
+    return np.array([(each.min(), each.mean(), each.std() or 1, each.max()) for each in arrays]).reshape(-1, 4)
 
 
 def _static(features: Features) -> list[np.ndarray]:
-    return [each.column.values[0, each.column.pixel] for each in features.features if each.static]
+    """Cube roots, since land use is skewed and one city centre should not decide a slope.
+
+    Distances are left to the forests: a slope on one would draw a ring round every airport.
+    """
+    chosen = [each.column for each in features.features if each.static and each.role != "distance"]
+    return [np.cbrt(column.values[0, column.pixel]) for column in chosen]
 
 
 def _daily(features: Features) -> list[Feature]:
-    return [
-        each
-        for each in features.features
-        if not each.static and each.name not in CALENDAR and (C["daily"] == "all" or each.role == "transport_model")
-    ]
+    """Weather and AOD gain nothing as linear terms, so only the forests use them."""
+    return [each for each in features.with_role("transport_model") if not each.static]
 
 
 def _rescaled(feature: Feature, offset: float) -> np.ndarray:
-    """A transport model is put on the scale of the target."""
-    values = feature.column.values
-    return np.log(np.exp(values) + offset) if feature.role == "transport_model" else values
+    """A transport model on the scale of the target."""
+    return np.log(np.exp(feature.column.values) + offset)
 
 
 def _standardise(values: np.ndarray, limits: np.ndarray) -> np.ndarray:
     lowest, centre, spread, highest = limits.tolist()
-    standard = (np.clip(values, lowest, highest) - centre) / spread
+    standard = (np.clip(values, lowest - spread, highest + spread) - centre) / spread
     standard[np.isnan(standard)] = 0
     return standard

@@ -34,7 +34,10 @@ logger = logging.getLogger(__name__)
 
 FEWEST_STATIONS = 4
 MOST_KRIGED_STATIONS = 2000
-F = dict(leaf=30, demean=1.0, pull=0.02, f0=0.1, c0=0.6, wpow=1.0)
+FEW_STATIONS = 5
+CORRECTION_LEAF = 30  # site-days; kriging's errors are mostly noise
+# The shares of the forest and of the correction that real networks tend to, and their worth in stations.
+USUAL_SHARES, USUAL_WORTH = np.array([0.1, 0.6]), 0.6
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,7 @@ def fit_year(
     )
 
     unseen = [training.spread(np.asarray(fit.out_of_bag), training.rows) for fit in fits]
-    predicted = blend.pm25(unseen[0], unseen[-1], training.inputs.kriged)
+    predicted = blend.pm25(unseen, training.inputs.kriged, training.hotspot)
     pairs = site_days(training.monitors, training.measured, observed=training.values, predicted=predicted)
     scores = score_table(pairs, stage=3, method="model", scheme="out_of_bag")
     return FitResult(model, _importances(training.inputs, fits, blend), imputed.outliers, scores)
@@ -140,6 +143,7 @@ class Training:
         static = self.lags.at(self.xy, self.station) if self.lags else {}
         if self.background:
             static["hotspot"] = self.hotspot[None]
+        self.kriging: Kriging | None
         self.kriging, kriged = self._krige(self.scaling) if settings.kriging else (None, None)
         self.inputs = Inputs.of(self.features, static, self.hotspot, self.distance, self.kriging, kriged)
         self.tasks = self._tasks()
@@ -152,7 +156,7 @@ class Training:
             [groups == group for group in np.unique(groups)], self.settings.inner_trees, self.measured
         )
         blend = self.choose_blend(held_out)
-        predicted = blend.pm25(held_out[0], held_out[-1], self.inputs.kriged)
+        predicted = blend.pm25(held_out, self.inputs.kriged, self.hotspot)
 
         rows, sites = self.measured, self.measured.any(0)
         observed = np.where(rows, self.values, np.nan)
@@ -183,7 +187,8 @@ class Training:
                 prediction[rows] = mean_of_known(task.target[self.rows])
                 if rows.any() and training.any():
                     forest = self._grow(task, training, trees).forest
-                    prediction[rows] = forest.predict_rows(task.columns, *np.nonzero(rows), self.threads)
+                    day, site = np.nonzero(rows)
+                    prediction[rows] = forest.predict_rows(task.columns, day, site, self.threads)
         return predictions
 
     @staticmethod
@@ -199,16 +204,18 @@ class Training:
             # A station's lasting error is mostly its instrument's, and a forest would learn it by heart.
             error = self.target - self.inputs.kriged.value
             columns = [*columns, *self.inputs.kriged_columns.values()]
-            tasks.append(Task(columns, error - F["demean"] * mean_of_known(error), F["leaf"]))
+            tasks.append(Task(columns, error - mean_of_known(error), CORRECTION_LEAF))
         return tasks
 
     def _grow(self, task: Task, rows: np.ndarray, trees: int, out_of_bag: bool = False) -> Fit:
         settings = self.settings
         weight = np.where(self.imputed[rows], settings.imputed_weight, 1.0)
+        day, site = np.nonzero(rows)
         return fit_forest(
             self.learner,
             task.columns,
-            *np.nonzero(rows),
+            day,
+            site,
             task.target[rows],
             ForestOptions(trees, settings.tried, min_leaf=task.min_leaf, max_rows=settings.max_rows),
             seed=self.seed,
@@ -242,19 +249,29 @@ class Training:
             near, forest = trust(kriged)[rows], held_out[0][rows]
             gap = near * (kriged.value[rows] - forest)
             # Times the size of the value, an error in logarithms is nearly one in µg/m³.
-            size = np.exp(F["wpow"] * (forest + gap))
+            size = np.exp(forest + gap)
             table = np.c_[-gap, near * held_out[1][rows]] * size[:, None]
             error = (self.target[rows] - forest - gap) * size
             # Few stations cannot settle the shares, so they are drawn towards usual ones.
-            pull = np.sqrt(F["pull"] * 30 * (error @ error) / len(np.unique(self.station[rows.any(0)])) + 1e-9)
-            usual = np.array([F["f0"], F["c0"]])
-            shares = lsq_linear(np.r_[table, pull * np.eye(2)], np.r_[error, pull * usual], (0, [1, 1.25])).x
+            pull = np.sqrt(USUAL_WORTH * (error @ error) / len(np.unique(self.station[rows.any(0)])) + 1e-9)
+            shares = lsq_linear(np.r_[table, pull * np.eye(2)], np.r_[error, pull * USUAL_SHARES], (0, [1, 1.25])).x
             blend = replace(blend, forest=float(shares[0]), correction=float(shares[1]))
-        if self.settings.unbias:
-            predicted = blend.pm25(held_out[0], held_out[-1], kriged)[rows]
-            observed = np.maximum(self.values[rows].mean() + blend.offset, FLOOR)
-            blend = replace(blend, smearing=float(observed / (predicted.mean() + blend.offset)))
-        return blend
+        return self._unbiased(blend, held_out) if self.settings.unbias else blend
+
+    def _unbiased(self, blend: Blend, held_out: np.ndarray) -> Blend:
+        """Scaled so that its mean is the held-out stations' mean, in each class of site."""
+        rows, predicted = self.measured, blend.pm25(held_out, self.inputs.kriged, self.hotspot)
+
+        def shortfall(among: np.ndarray) -> float:
+            return max(self.values[among].mean() + blend.offset, FLOOR) / (predicted[among].mean() + blend.offset)
+
+        def smearing(sites: np.ndarray) -> float:
+            """A class with few stations takes after the whole network."""
+            count = len(np.unique(self.station[rows.any(0) & sites]))
+            own = shortfall(rows & sites) if count else 0
+            return float((count * own + FEW_STATIONS * shortfall(rows)) / (count + FEW_STATIONS))
+
+        return replace(blend, smearing=smearing(~self.hotspot), hotspot_smearing=smearing(self.hotspot))
 
 
 def _importances(inputs: Inputs, fits: list[Fit], blend: Blend) -> pd.DataFrame:

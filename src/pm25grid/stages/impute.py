@@ -25,7 +25,7 @@ Learner = Literal["forest", "sklearn"]
 FEWEST_PAIRS = 20
 # Added to both pollutants (µg/m³), so that the fraction is steady near zero.
 CUSHION = 3.0
-Q = dict(nokind=1, power=1.0, shrink=1.0)
+SOFTENING = 10.0  # km; the fraction is regional, so the nearest pair should not outweigh the rest
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,8 +74,8 @@ class Imputer:
         self.pm10 = np.where(suspect_pm10, np.nan, monitors.pm10)
         self.forest: Forest | None = None
         self.out_of_bag = np.full(self.pm25.shape, np.nan)
-        pairs = np.nonzero(np.isfinite(self.pm25 + self.pm10))
-        if len(pairs[0]) < FEWEST_PAIRS:
+        pairs = day, site = np.nonzero(np.isfinite(self.pm25 + self.pm10))
+        if len(day) < FEWEST_PAIRS:
             return
         columns, base = self._predictors(self.pm10)
         target, weight = self.pm25[pairs], None
@@ -85,15 +85,7 @@ class Imputer:
             weight = np.maximum(self.pm10[pairs], 0) + CUSHION
         options = ForestOptions(settings.trees, settings.tried, min_leaf=settings.min_leaf)
         fit = fit_forest(
-            learner,
-            columns,
-            *pairs,
-            target,
-            options,
-            seed=seed,
-            weight=weight,
-            threads=threads,
-            out_of_bag=True,
+            learner, columns, day, site, target, options, seed=seed, weight=weight, threads=threads, out_of_bag=True
         )
         self.forest = fit.forest
         self.out_of_bag[pairs] = self._concentration(np.asarray(fit.out_of_bag), base[pairs], self.pm10[pairs])
@@ -101,10 +93,10 @@ class Imputer:
     def estimate(self, pm10: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """PM2.5 where `wanted` holds and there is PM10; NaN elsewhere."""
         estimates = np.full(pm10.shape, np.nan)
-        rows = np.nonzero(wanted & np.isfinite(pm10))
-        if self.forest is not None and len(rows[0]):
+        rows = day, site = np.nonzero(wanted & np.isfinite(pm10))
+        if self.forest is not None and len(day):
             columns, base = self._predictors(pm10)
-            predicted = self.forest.predict_rows(columns, *rows, self.threads)
+            predicted = self.forest.predict_rows(columns, day, site, self.threads)
             estimates[rows] = self._concentration(predicted, base[rows], pm10[rows])
         return estimates
 
@@ -117,24 +109,20 @@ class Imputer:
     def _predictors(self, pm10: np.ndarray) -> tuple[list[Column], np.ndarray]:
         """The forest's columns, and the fraction that it corrects."""
         sites, days = self.monitors.sites, self.monitors.days
-        kind = pd.Categorical(sites["site_type"], [*SITE_TYPES, "unknown"]).codes
-        arrays = [pm10, kind[None], month(days)[:, None], day_of_week(days)[:, None]]
+        calendar = [month(days)[:, None], day_of_week(days)[:, None]]
         if self.settings.target == "concentration":
-            arrays += [sites[axis].to_numpy()[None] for axis in ("latitude", "longitude")]
+            kind = pd.Categorical(sites["site_type"], [*SITE_TYPES, "unknown"]).codes
+            arrays = [pm10, kind[None], *calendar, *sites[["latitude", "longitude"]].to_numpy().T[:, None]]
             return [Column.of(array, *pm10.shape) for array in arrays], np.zeros(pm10.shape)
-        distance = distances_to_others(self.monitors.cells.xy, sites["station"].to_numpy())
+        distance = np.hypot(distances_to_others(self.monitors.cells.xy, sites["station"].to_numpy()), SOFTENING)
         fraction = _fraction(self.pm25, self.pm10)
-        usual = np.nanmean(fraction)
         # Each instrument pair has its own bias, which says little about the air next door.
-        daily = mean_of_known(fraction, 1)[:, None]
-        bias = np.nan_to_num(mean_of_known(fraction - daily))
-        nearby = inverse_distance(fraction - Q["shrink"] * bias, np.hypot(distance, Q.get("soft", 10)), Q.get("p", 2))
-        base = np.where(np.isnan(nearby), usual, nearby)
-        paired = np.where(np.isnan(fraction), np.nan, self.pm10)
-        around = inverse_distance(paired, np.hypot(distance, Q.get("soft", 10)), Q.get("p", 2))
-        arrays += [nearby, (np.maximum(pm10, 0) + CUSHION) / (np.maximum(around, 0) + CUSHION)]
-        if Q.get("nokind"):
-            arrays[1] = sites["hotspot"].to_numpy()[None]
+        bias = np.nan_to_num(mean_of_known(fraction - mean_of_known(fraction, 1)[:, None]))
+        nearby = inverse_distance(fraction - bias, distance)
+        around = inverse_distance(np.where(np.isnan(fraction), np.nan, self.pm10), distance)
+        excess = (np.maximum(pm10, 0) + CUSHION) / (np.maximum(around, 0) + CUSHION)
+        arrays = [pm10, sites["hotspot"].to_numpy()[None], *calendar, nearby, excess]
+        base = np.where(np.isnan(nearby), np.nanmean(fraction), nearby)
         return [Column.of(array, *pm10.shape) for array in arrays], base
 
     def _concentration(self, predicted: np.ndarray, base: np.ndarray, pm10: np.ndarray) -> np.ndarray:

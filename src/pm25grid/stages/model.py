@@ -1,5 +1,6 @@
 """A year's fitted model: what stage 3 makes and stage 4 asks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -21,7 +22,7 @@ from pm25grid.validation.intervals import AnnualErrors, DailyErrors
 FORMAT = 1
 FLOOR = 0.5  # µg/m³: the least that goes into a logarithm
 FAR = 50.0  # km; without kriging, the errors' variance is taken to double this far from a monitor
-M = dict(extra=("value", "level", "departure", "before", "after"))
+KRIGED_PREDICTORS = ("value", "level", "departure", "before", "after")
 
 
 class Prediction(NamedTuple):
@@ -40,15 +41,20 @@ class Blend:
     forest: float = 1.0  # the share of the forest that knows no monitors, where monitors are near
     correction: float = 0.0  # the share of the second forest's correction to kriging
     smearing: float = 1.0  # a mean over the exponential of a mean logarithm
+    hotspot_smearing: float = 1.0  # errors are more skewed there, which must not raise the cells
 
     def target(self, pm25: np.ndarray) -> np.ndarray:
         return np.log(np.maximum(np.maximum(pm25, 0) + self.offset, FLOOR))
 
-    def pm25(self, forest: np.ndarray, correction: np.ndarray | None, kriged: Kriged | None) -> np.ndarray:
-        if kriged is not None and correction is not None:
-            near = (1 - self.forest) * (kriged.value - forest) + self.correction * correction
+    def pm25(
+        self, forests: Sequence[np.ndarray] | np.ndarray, kriged: Kriged | None, hotspot: np.ndarray
+    ) -> np.ndarray:
+        forest = forests[0]
+        if kriged is not None:
+            near = (1 - self.forest) * (kriged.value - forest) + self.correction * forests[1]
             forest = forest + trust(kriged) * near
-        return np.maximum(self.smearing * np.exp(forest) - self.offset, 0)
+        smearing = np.where(hotspot, self.hotspot_smearing, self.smearing).astype(forest.dtype)
+        return np.maximum(smearing * np.exp(forest) - self.offset, 0)
 
 
 def trust(kriged: Kriged) -> np.ndarray:
@@ -82,7 +88,7 @@ class Inputs:
         if kriging is None or kriged is None:
             remoteness = np.log1p(distance_km[None] / FAR).astype(np.float32) / 2
             return cls(columns, {}, None, [remoteness, np.zeros_like(flag), flag])
-        extra = {f"kriged_{name}": Column.of(getattr(kriged, name), *shape) for name in M["extra"]}
+        extra = {f"kriged_{name}": Column.of(getattr(kriged, name), *shape) for name in KRIGED_PREDICTORS}
         remoteness = np.log1p(kriging.sill / kriging.floor * kriged.ignorance) / 2
         return cls(columns, extra, kriged, [remoteness, np.log(kriged.surprise) / 2, flag])
 
@@ -119,12 +125,13 @@ class YearModel:
 
     def predict_sites(self, features: Features, hotspot: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What monitors would read, given which are at hotspots, and the scale of the error."""
-        inputs = self._inputs(features, hotspot & self.parts.background)
+        hotspot = hotspot & self.parts.background
+        inputs = self._inputs(features, hotspot)
         columns = list(inputs.columns.values())
-        correction = None
+        forests = [self.forest.predict_grid(columns)]
         if self.corrector is not None:
-            correction = self.corrector.predict_grid([*columns, *inputs.kriged_columns.values()])
-        pm25 = self.parts.blend.pm25(self.forest.predict_grid(columns), correction, inputs.kriged)
+            forests.append(self.corrector.predict_grid([*columns, *inputs.kriged_columns.values()]))
+        pm25 = self.parts.blend.pm25(forests, inputs.kriged, hotspot)
         return pm25, self.parts.daily_errors.scale(inputs.error_signs(pm25, self.parts.annual_errors.cushion))
 
     def describe(self, features: Features) -> tuple[np.ndarray, np.ndarray]:
@@ -180,7 +187,7 @@ _NESTED = {
 
 
 def _flatten(record: Any, prefix: str = "") -> dict[str, Any]:
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for name, value in vars(record).items():
         if is_dataclass(value):
             arrays |= _flatten(value, f"{prefix}{name}.")

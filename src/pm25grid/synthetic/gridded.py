@@ -60,7 +60,7 @@ def static_layers(landscape: Landscape, grid: Grid) -> list[Layer]:
         return Layer(name, values.astype(np.float32)[None], cells, units, role=role)
 
     def closeness(name: str, km: np.ndarray) -> Layer:
-        return layer(f"{name}_closeness", 1 / np.maximum(km, 0.1), "km-1")
+        return layer(f"{name}_closeness", 1 / np.maximum(km, 0.1), "km-1", "distance")
 
     def km_to(points: np.ndarray) -> np.ndarray:
         return KDTree(points.reshape(-1, 2)).query(centres)[0] / 1000

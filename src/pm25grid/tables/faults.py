@@ -21,9 +21,7 @@ def refuse(frame: pd.DataFrame, column: str, faulty: np.ndarray | pd.Series, cau
     if not len(rows):
         return
     cell = frame[column].iloc[rows[0]]
-    if pd.isna(cell):
-        value = "an empty cell"
-    else:
-        value = "the value" if frame.attrs["private"] else repr(str(cell)[:60])
+    shown = "the value" if frame.attrs["private"] else repr(str(cell)[:60])
+    value = "an empty cell" if pd.isna(cell) else shown
     others = f" ({len(rows):,} rows are affected.)" if len(rows) > 1 else ""
     raise InputError(f"{place_of(frame, rows[0])}, column '{header_of(frame, column)}': {value} {cause}{others}")

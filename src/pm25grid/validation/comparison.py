@@ -141,7 +141,9 @@ def _stacking_weights(problem: Problem) -> np.ndarray:
     """Non-negative weights for the methods, from their errors at groups of the training monitors."""
     from scipy.optimize import nnls
 
-    groups = deal_stations(problem.station, problem.rows.any(0), STACKING_FOLDS, np.random.default_rng(problem.seed))
+    groups = deal_stations(
+        problem.station, problem.rows.sum(0) > 0, STACKING_FOLDS, np.random.default_rng(problem.seed)
+    )
     tables, observed = [], []
     for group in np.unique(groups[problem.rows.any(0)]):
         hidden = groups == group

@@ -138,7 +138,7 @@ class _Study:
         )
         fold = deal_stations(training.station, training.measured.any(0), folds, np.random.default_rng(self.seed))
         held_out = training.hold_out([fold == number for number in range(folds)], self.stage3.trees, training.rows)
-        predicted = training.choose_blend(held_out).pm25(held_out[0], held_out[-1], training.inputs.kriged)
+        predicted = training.choose_blend(held_out).pm25(held_out, training.inputs.kriged, training.hotspot)
         pairs = site_days(training.monitors, training.rows, observed=training.values, predicted=predicted)
         return score_table(pairs, stage=3, method="model", scheme="as_published")
 

@@ -6,7 +6,6 @@ import numpy as np
 
 # CRPS is twice the mean quantile loss over all levels. These midpoints begin and end at the interval's.
 LEVELS = np.arange(0.025, 1, 0.05)
-I = dict(few=2.0, ridge=0.02)
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ def fit_daily_errors(errors: np.ndarray, signs: list[np.ndarray], stations: int)
     powers = minimize(cost, expected, jac=True, method="L-BFGS-B", bounds=bounds).x
     quantiles = np.quantile(errors * np.exp(-table @ powers), LEVELS)
     # A station's errors persist, so the sample is one of stations, and a small one understates the next.
-    return DailyErrors(powers, quantiles * (1 + I["few"] / stations))
+    return DailyErrors(powers, quantiles * (1 + 2 / stations))
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,79 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn import metrics
+
+from pm25grid.validation.distances import distance_table
+from pm25grid.validation.intervals import LEVELS, DailyErrors, fit_annual_errors
+from pm25grid.validation.scores import score_table
+from pm25grid.validation.trends import trend_scores, trend_table
+
+
+def year_of_pairs(year=2019, shift=0.0, error=2.0):
+    rng = np.random.default_rng(0)
+    days = pd.date_range(f"{year}-01-01", f"{year}-12-31")
+    table = pd.MultiIndex.from_product([list("abcdef"), days], names=["site_id", "date"]).to_frame(index=False)
+    observed = rng.gamma(4, 3, len(table)) + np.repeat(np.arange(6), len(days))
+    return table.assign(observed=observed + shift, predicted=0.9 * observed + rng.normal(0, error, len(table)))
+
+
+def test_scores_agree_with_scipy_and_scikit_learn():
+    table = year_of_pairs()
+    table = table.assign(lower=table["predicted"] - 3, upper=table["predicted"] + 4)
+    scores = score_table(table, stage=3, method="model", scheme="monitor").set_index(["subset", "component"])
+    pair = ["predicted", "observed"]
+    parts = {
+        ("all", "overall"): table[pair],
+        ("all", "spatial"): table.groupby("site_id")[pair].mean(),
+        ("all", "temporal"): table[pair] - table.groupby("site_id")[pair].transform("mean"),
+        ("winter", "overall"): table[table["date"].dt.month.isin([12, 1, 2])][pair],
+    }
+    for key, part in parts.items():
+        predicted, observed = part.to_numpy().T
+        line = stats.linregress(predicted, observed)
+        expected = [line.rvalue**2, line.slope, line.intercept, metrics.root_mean_squared_error(observed, predicted)]
+        expected += [metrics.mean_absolute_error(observed, predicted), predicted.mean() - observed.mean(), len(part)]
+        found = scores.loc[key, ["r2", "slope", "intercept", "rmse", "mae", "bias", "n"]]
+        assert found.tolist() == pytest.approx(expected, abs=1e-9)
+    overall, high, warned = scores.loc["all", "overall"], table["observed"] > 15, table["predicted"] > 15
+    assert overall["hit_rate_15"] == pytest.approx(metrics.recall_score(high, warned))
+    assert overall["false_alarms_15"] == pytest.approx(1 - metrics.precision_score(high, warned))
+    assert overall["coverage"] == pytest.approx(table["observed"].between(table["lower"], table["upper"]).mean())
+    assert overall["width"] == pytest.approx(7)
+
+
+def test_crps_agrees_with_the_formula_for_a_normal_forecast():
+    z = np.linspace(-3, 3, 25)
+    exact = 2 * (z * (2 * stats.norm.cdf(z) - 1) + 2 * stats.norm.pdf(z) - 1 / np.sqrt(np.pi))
+    errors = DailyErrors(np.ones(1), stats.norm.ppf(LEVELS))
+    np.testing.assert_allclose(errors.crps(50 + 2 * z, np.full(25, 50.0), np.full(25, 2.0)), exact, rtol=0.02)
+
+
+def test_the_annual_interval_covers_new_stations_even_when_fitted_on_few():
+    rng, covered = np.random.default_rng(0), []
+    for observed in 20 * np.exp(rng.normal(0, 0.06, (1500, 9))) - 10:
+        errors = fit_annual_errors(observed[:8], np.full(8, 10.0), np.full(8, 20.0))
+        lower, upper = errors.interval(np.array(10.0), np.array(20.0))
+        covered.append(lower < observed[8] < upper)
+    assert 0.94 < np.mean(covered) < 0.975
+
+
+def test_a_false_step_at_new_year_and_a_missed_trend_show():
+    predictions = {2018: year_of_pairs(2018), 2019: year_of_pairs(2019, shift=-2)}
+    days = pd.date_range("2018-01-01", "2019-12-31")
+    row = trend_table(predictions, pd.Series(np.where(days.year == 2019, 13.0, 10.0), days), {2018: 0.5, 2019: 0.2})
+    expected = {"jump": 3, "usual_jump": 0, "change_observed": -2, "change_predicted": 0, "imputed_share": 0.2}
+    assert row.iloc[1][list(expected)].to_dict() == pytest.approx(expected, abs=1e-9)
+    assert trend_scores(predictions) == pytest.approx(
+        {"n": 6, "observed": -2, "predicted": 0, "bias": 2, "rmse": 2}, abs=1e-6
+    )
+
+
+def test_distances_of_monitors_beside_those_of_cells_and_people():
+    held_out = pd.DataFrame(
+        {"observed": [10, 10], "predicted": [11, 13], "lower": 11, "upper": 20, "distance_km": [1, 7]}
+    )
+    table = distance_table(held_out, np.array([1.0, 150, 150, 150]), np.array([90.0, 10, 0, np.nan])).set_index("band")
+    assert table.loc["5-10 km", ["rmse", "monitor_days", "cells", "coverage"]].tolist() == [3, 0.5, 0, 0]
+    assert table.loc["over 100 km", ["n", "cells", "people"]].tolist() == [0, 0.75, 0.1]
