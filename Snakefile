@@ -21,6 +21,8 @@ rule all:
     input:
         step("report"),
         REPORT,
+        # Snakemake would not miss an earlier step while the later ones stand.
+        [path for year in YEARS for path in plan.steps(str(year))],
 
 
 rule downloads:

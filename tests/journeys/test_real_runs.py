@@ -52,7 +52,8 @@ def test_all_380_districts_get_a_series(march, real_data):
     record = json.loads((march.folder / "districts.csv.json").read_text())
     assert linked["id"].nunique() == 380 and len(linked) == linked["pm25"].count() == 380 * 31
     assert set(linked[linked["weighting"] == "area"]["id"]) == {"E06000053"}  # the Isles of Scilly
-    assert record["points_in_no_area"] == 29
+    # A 29th lies where an invalid shape overlaps itself, which the repair keeps as land.
+    assert record["points_in_no_area"] == 28
     assert linked["population"].sum() / 31 + record["people_in_no_area"] == pytest.approx(64_903_140, rel=1e-6)
     in_r = "d <- read.csv('districts.csv'); cat(nrow(d), class(d$pm25), format(max(as.Date(d$date))))"
     said = subprocess.run(["Rscript", "-e", in_r], cwd=march.folder, capture_output=True, text=True).stdout

@@ -107,6 +107,13 @@ class Plan:
             *self.model_aod(year),
         ]
 
+    def steps(self, year: str) -> list[str]:
+        """Every step that a year needs, but for its downloads."""
+        chunks = self.chunks(year)
+        own = ["clean", "impute", "fit", "validate", "assemble", "install", *(f"reconstruct/{c}" for c in chunks)]
+        stage2 = self.stage2(year, "fit_aod", *(f"fill_aod/{chunk}" for chunk in chunks))
+        return [*self.sources(year), *self.layers(year), *stage2, *(step(f"{year}/{name}") for name in own)]
+
     def check_inputs(self, years: list[int]) -> None:
         """Raise for a missing or unreadable file now, before any finished step is given up."""
         for year in years:
