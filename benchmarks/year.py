@@ -112,26 +112,28 @@ def run(config: Path, cores: int, rules: list[str], *options: str) -> Run:
     """Run the workflow, and sample the memory of all its processes together."""
     start, peak = time.perf_counter(), 0
     command = [sys.executable, "-m", "pm25grid", "run", str(config), "--cores", str(cores), *options]
+    command.append("--benchmark-extended")
     log = config.with_suffix(".log")
     with log.open("w") as output, psutil.Popen(command, stdout=output, stderr=subprocess.STDOUT) as workflow:
         while workflow.poll() is None:
             with suppress(psutil.Error):
                 processes = [workflow, *workflow.children(recursive=True)]
-                peak = max(peak, sum(process.memory_info().rss for process in processes))
-            time.sleep(0.2)
+                peak = max(peak, sum(process.memory_full_info().pss for process in processes))
+            time.sleep(0.5)
     if workflow.returncode:
         sys.exit(log.read_text())
-    return Run(time.perf_counter() - start, peak / GIGABYTE, by_rule(rules))
+    return Run(time.perf_counter() - start, peak / GIGABYTE, by_rule(rules, cores))
 
 
-def by_rule(rules: list[str]) -> pd.DataFrame:
-    """Snakemake's benchmark files, summed over each rule's jobs."""
+def by_rule(rules: list[str], cores: int) -> pd.DataFrame:
+    """Snakemake's benchmark files, summed over each rule's jobs. A job on half the cores counts for half its time."""
     jobs = []
     for file in BENCHMARKS.rglob("*.tsv"):
         record = WORK / file.relative_to(BENCHMARKS).with_suffix("") / RECORD
         if record.exists():
             measured = pd.read_csv(file, sep="\t", na_values="-").iloc[0]
-            jobs.append((read_json(record)["rule"], measured["s"], measured["max_rss"] * 2**20 / GIGABYTE))
+            seconds = measured["s"] * measured["threads"] / cores
+            jobs.append((read_json(record)["rule"], seconds, measured["max_rss"] * 2**20 / GIGABYTE))
     table = pd.DataFrame(jobs, columns=["rule", "seconds", "peak GB"]).groupby("rule")
     totals = table.agg({"seconds": "sum", "peak GB": "max"}).assign(jobs=table.size())
     return totals.loc[[rule for rule in rules if rule in totals.index]]
@@ -160,9 +162,9 @@ def config_for(preset: str) -> Path:
 
 
 def run_stages(preset: str, cores: int) -> Run:
-    reading = by_rule(READING)
+    reading = by_rule(READING, cores)
     done = run(config_for(preset), cores, STAGES, "--from-stage", "1", "--", "--until", "install")
-    if not by_rule(READING).equals(reading):
+    if not by_rule(READING, cores).equals(reading):
         sys.exit("Sources were read again, which spoils the timing. Has the code changed during the run?")
     show(f"From gridded inputs to the cube, preset: {preset}", done)
     cube, scores = RESULTS / f"{YEAR}/pm25_{YEAR}.nc", headline_scores(RESULTS / f"{YEAR}/scores.csv")
@@ -198,7 +200,7 @@ def main() -> None:
             runs[preset] = run_stages(preset, arguments.cores)
             if preset == "paper" and not arguments.no_sklearn:
                 compared = estimate_sklearn(runs[preset], arguments.cores)
-    print("\nSnakemake samples a long job's memory only every 30 s; the totals are sampled five times a second.")
+    print("\nSnakemake samples a long job's memory only every 30 s; the totals are sampled twice a second.")
     if compared:
         year = sum(theirs for _, theirs in compared.values())
         compared |= {f"A year, preset: {preset}": (done.seconds, year) for preset, done in runs.items()}

@@ -38,7 +38,7 @@ from pm25grid.workflow.plan import Plan
 from pm25grid.workflow.training import training_data
 
 # Prediction is timed with a few trees and with this many times more, which parts a tree's cost from the rest.
-MORE = 5
+MORE = 12
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -155,7 +155,7 @@ class Estimate:
             with threadpool_limits(1), ThreadPoolExecutor(self.threads) as pool:
                 return seconds(lambda: list(pool.map(lambda at: task(days, slice(at, at + size)), starts)))
 
-        base = run(few)
-        per_tree = (run(more) - base) / ((MORE - 1) * self.threads)
+        base = min(run(few), run(few))
+        per_tree = (min(run(more), run(more)) - base) / ((MORE - 1) * self.threads)
         share = len(starts) * size * days.stop / (cells * len(self.days))
         return (base + per_tree * (trees - self.threads)) / share

@@ -53,6 +53,14 @@ def context(rule, **more):
     return lambda wildcards, output: plan.context(rule, dict(wildcards.items())) | more
 
 
+def threads_of(rule):
+    def threads(wildcards):
+        on_one_machine = workflow.is_main_process and not workflow.non_local_exec
+        return sizing.threads(rule, workflow.cores if on_one_machine else None)
+
+    return threads
+
+
 def needs(rule):
     """Memory and time follow the grid's size, and double on each retry."""
 

@@ -9,7 +9,7 @@ rule download:
     benchmark:
         benchmark_of("{scope}/downloads/{section}/{name}")
     localrule: True
-    threads: sizing.threads("download")
+    threads: threads_of("download")
     resources:
         **needs("download"),
     params:

@@ -11,7 +11,7 @@ rule grid:
     benchmark:
         benchmark_of("static/grid")
     localrule: True
-    threads: sizing.threads("grid")
+    threads: threads_of("grid")
     resources:
         **needs("grid"),
     params:
@@ -33,7 +33,7 @@ rule read_monitors:
         benchmark_of("{year}/monitors/{name}")
     group:
         "monitors_{year}"
-    threads: sizing.threads("read_monitors")
+    threads: threads_of("read_monitors")
     resources:
         **needs("read_monitors"),
     params:
@@ -55,7 +55,7 @@ rule clean:
         benchmark_of("{year}/clean")
     group:
         "monitors_{year}"
-    threads: sizing.threads("clean")
+    threads: threads_of("clean")
     resources:
         **needs("clean"),
     params:
@@ -75,7 +75,7 @@ rule read_predictor:
         log_of("{scope}/predictors/{name}"),
     benchmark:
         benchmark_of("{scope}/predictors/{name}")
-    threads: sizing.threads("read_predictor")
+    threads: threads_of("read_predictor")
     resources:
         **needs("read_predictor"),
     params:
@@ -95,7 +95,7 @@ rule read_satellite:
         log_of("{year}/satellite/{name}"),
     benchmark:
         benchmark_of("{year}/satellite/{name}")
-    threads: sizing.threads("read_satellite")
+    threads: threads_of("read_satellite")
     resources:
         **needs("read_satellite"),
     params:
@@ -115,7 +115,7 @@ rule surroundings:
     benchmark:
         benchmark_of("{scope}/surroundings")
     localrule: True
-    threads: sizing.threads("surroundings")
+    threads: threads_of("surroundings")
     resources:
         **needs("surroundings"),
     params:

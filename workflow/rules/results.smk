@@ -19,7 +19,7 @@ rule assemble:
         log_of("{year}/assemble"),
     benchmark:
         benchmark_of("{year}/assemble")
-    threads: sizing.threads("assemble")
+    threads: threads_of("assemble")
     resources:
         **needs("assemble"),
     params:
@@ -38,7 +38,7 @@ rule install:
     benchmark:
         benchmark_of("{year}/install")
     localrule: True
-    threads: sizing.threads("install")
+    threads: threads_of("install")
     resources:
         **needs("install"),
     params:
@@ -59,7 +59,7 @@ rule report:
     benchmark:
         benchmark_of("report")
     localrule: True
-    threads: sizing.threads("report")
+    threads: threads_of("report")
     resources:
         **needs("report"),
     params:

@@ -12,7 +12,7 @@ rule impute:
         benchmark_of("{year}/impute")
     group:
         "monitors_{year}"
-    threads: sizing.threads("impute")
+    threads: threads_of("impute")
     resources:
         **needs("impute"),
     params:

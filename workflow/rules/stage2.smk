@@ -12,7 +12,7 @@ rule fit_aod:
         log_of("{year}/fit_aod"),
     benchmark:
         benchmark_of("{year}/fit_aod")
-    threads: sizing.threads("fit_aod")
+    threads: threads_of("fit_aod")
     resources:
         **needs("fit_aod"),
     params:
@@ -32,7 +32,7 @@ rule fill_aod:
         log_of("{year}/fill_aod/{chunk}"),
     benchmark:
         benchmark_of("{year}/fill_aod/{chunk}")
-    threads: sizing.threads("fill_aod")
+    threads: threads_of("fill_aod")
     resources:
         **needs("fill_aod"),
     params:

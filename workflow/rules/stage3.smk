@@ -15,7 +15,7 @@ rule fit:
         log_of("{year}/fit"),
     benchmark:
         benchmark_of("{year}/fit")
-    threads: sizing.threads("fit")
+    threads: threads_of("fit")
     resources:
         **needs("fit"),
     params:
@@ -38,7 +38,9 @@ rule validate:
         log_of("{year}/validate"),
     benchmark:
         benchmark_of("{year}/validate")
-    threads: sizing.threads("validate")
+    # It is long, and should not be left running alone at the end.
+    priority: 1
+    threads: threads_of("validate")
     resources:
         **needs("validate"),
     params:

@@ -13,7 +13,7 @@ rule reconstruct:
         log_of("{year}/reconstruct/{chunk}"),
     benchmark:
         benchmark_of("{year}/reconstruct/{chunk}")
-    threads: sizing.threads("reconstruct")
+    threads: threads_of("reconstruct")
     resources:
         **needs("reconstruct"),
     params:

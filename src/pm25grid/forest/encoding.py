@@ -10,7 +10,8 @@ from pm25grid.forest.binning import Planes
 from pm25grid.forest.threads import each
 from pm25grid.forest.tiles import BYTES, TILE, Block
 
-BINNING_ROWS = 1 << 18  # edges come from a sample of a larger table
+# Edges come from a sample of a large table: as many rows as a tree draws, within these limits.
+BINNING_ROWS = 1 << 14, 1 << 18
 
 
 def _alike(columns: Sequence[Column], same: Callable[[Column, Column], bool]) -> list[list[int]]:
@@ -34,9 +35,9 @@ def _same_layout(a: Column, b: Column) -> bool:
     )
 
 
-def find_planes(columns: Sequence[Column], day: np.ndarray, cell: np.ndarray, threads: int) -> Planes:
-    if len(day) > BINNING_ROWS:
-        rows = np.sort(np.random.default_rng(0).choice(len(day), BINNING_ROWS, replace=False))
+def find_planes(columns: Sequence[Column], day: np.ndarray, cell: np.ndarray, draws: int, threads: int) -> Planes:
+    if len(day) > (sample := int(np.clip(draws, *BINNING_ROWS))):
+        rows = np.sort(np.random.default_rng(0).choice(len(day), sample, replace=False))
         day, cell = day[rows], cell[rows]
     cells = int(np.count_nonzero(np.bincount(cell)))
 

@@ -60,7 +60,7 @@ def fit(
 ) -> Fit:
     """Each tree draws `draws` rows in proportion to their weights or, with no draws, takes each at its weight."""
     rows = len(target)
-    planes = find_planes(columns, day, cell, threads)
+    planes = find_planes(columns, day, cell, draws or rows, threads)
     words, stride = -(-len(planes) // 64), (len(planes) + 17 + 31) // 32 * 32
     if rows * stride > MOST_CODES:
         raise ValueError(f"A table of this width can have {MOST_CODES // stride:,} rows at most, not {rows:,}.")

@@ -106,7 +106,9 @@ def _descend(words: Any, work: Any, batch: int) -> int:
             visit = visits[i]
             node = words + (visit >> _NODE)
             link, rule = np.int64(node[0]), node[1]
-            prefetch(node + link)
+            # The children may straddle two cache lines, as may the words of a cut's mask below.
+            prefetch(node + (link - 2))
+            prefetch(node + (link + 1))
             case = np.uint64(np.int64(work.verdicts[rule >> 2]) | rule & 3)
             place = ends >> _FIELD[case] & _END
             visits[place], work.rules[place] = visit + (link << _NODE) + _STEP[case], rule
@@ -115,6 +117,9 @@ def _descend(words: Any, work: Any, batch: int) -> int:
 
         for i in range(_MIXED, ends >> 40):
             visit, rule = visits[i], np.int64(work.rules[i])
+            ahead = work.cuts + (np.int64(work.rules[i + 8]) >> 2) * WORDS
+            prefetch(ahead)
+            prefetch(ahead + 8)
             own = visit & _PLACE
             mask = load(masks + own * WORDS, WORDS)
             left = mask & load(work.cuts + (rule >> 2) * WORDS, WORDS)

@@ -4,8 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.linalg import block_diag
-from scipy.optimize import minimize
 
 from pm25grid.interpolation.gaps import DailyPrecision, Gaps
 from pm25grid.interpolation.weighting import distances
@@ -65,6 +63,10 @@ def fit_variances(
     `priors` gives each group's size. `scale` is the variance that their shares refer to, and `worth` is what
     a day counts for, since days are not independent.
     """
+    # Jobs that only predict are spared these imports.
+    from scipy.linalg import block_diag
+    from scipy.optimize import minimize
+
     stations = _spaced(values.shape[1], MOST_STATIONS)
     values, terms = values[:, stations], terms.select(stations)
     days = np.flatnonzero(np.isfinite(values).any(1))

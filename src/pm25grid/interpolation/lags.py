@@ -26,7 +26,8 @@ class Lags:
             closeness = 1 / np.maximum(distance, CLOSEST)
             for reach, weights in (("regional", closeness), ("local", closeness * closeness)):
                 with np.errstate(invalid="ignore"):
-                    predictors[f"lag_{name}_{reach}"] = np.log((weights * self.means[members]).sum(1) / weights.sum(1))
+                    total = np.einsum("pm,m->p", weights, self.means[members])
+                    predictors[f"lag_{name}_{reach}"] = np.log(total / weights.sum(1))
             nearest = distance.min(1)
             predictors[f"distance_{name}"] = np.where(np.isinf(nearest), np.nan, nearest)
         return {name: values[None] for name, values in predictors.items()}

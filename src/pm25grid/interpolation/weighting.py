@@ -1,14 +1,15 @@
 """Distances, and means weighted by their inverse."""
 
 import numpy as np
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 CLOSEST = 0.5  # km; a monitor in the very cell would otherwise have an infinite weight
 
 
 def distances(targets: np.ndarray, sources: np.ndarray) -> np.ndarray:
     """Kilometres between points given in metres, as (targets, sources)."""
-    east, north = (targets[:, None, axis] - sources[None, :, axis] for axis in (0, 1))
-    return np.sqrt(east * east + north * north) / 1000
+    return cdist(targets / 1000, sources / 1000)
 
 
 def distances_to_others(xy: np.ndarray, station: np.ndarray) -> np.ndarray:
@@ -25,8 +26,6 @@ def inverse_distance(values: np.ndarray, distance: np.ndarray, power: float = 2)
 
 def nearest_distance(targets: np.ndarray, sources: np.ndarray) -> np.ndarray:
     """Kilometres from each target to the nearest source."""
-    from scipy.spatial import KDTree
-
     return KDTree(sources).query(targets)[0] / 1000
 
 

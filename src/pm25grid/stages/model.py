@@ -173,7 +173,8 @@ class YearModel:
         if parts.kriging:
             covariates = parts.scaling.covariates(features, hotspot)
             kriged = parts.kriging.predict(xy, days, covariates, parts.scaling.drifts(features))
-        return Inputs.of(features, static, hotspot, nearest_distance(xy, parts.monitors), parts.kriging, kriged)
+        distance = np.empty(0) if parts.kriging else nearest_distance(xy, parts.monitors)
+        return Inputs.of(features, static, hotspot, distance, parts.kriging, kriged)
 
 
 _NESTED = {

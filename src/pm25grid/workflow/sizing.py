@@ -61,11 +61,14 @@ class Sizing:
             self._cells = int(grid.mask.sum()) if grid.mask.size == self.box_cells else None
         return self._cells or self.box_cells
 
-    def threads(self, rule: str) -> int:
+    def threads(self, rule: str, cores: int | None = None) -> int:
+        """Given a machine's `cores`, jobs that can run in pairs get half: one works while the other starts."""
         if rule not in THREADED:
             return 1
         if self.box_cells * 366 > SMALL_YEAR:
-            return self.compute.threads
+            chunks = sum(len(self.plan.chunks(year)) for year in self.plan.config.years)
+            paired = chunks > 1 and rule in ("fill_aod", "fit", "validate", "reconstruct")
+            return min(self.compute.threads, max(1, cores // 2)) if cores and paired else self.compute.threads
         return min(self.compute.threads, 2 if len(self.plan.config.years) == 1 else 1)
 
     def memory_mb(self, rule: str, scope: str, attempt: int = 1) -> int:
