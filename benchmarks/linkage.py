@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import netCDF4
@@ -87,7 +88,9 @@ def main() -> None:
     arguments = parser.parse_args()
     folder, grid = arguments.folder, generated_land(np.random.default_rng(0))
     folder.mkdir(parents=True, exist_ok=True)
-    write_cubes(folder, grid, arguments.years)
+    # A command's peak memory starts from this process's, so the cubes are made in another.
+    with ProcessPoolExecutor(1) as pool:
+        pool.submit(write_cubes, folder, grid, arguments.years).result()
     table = addresses(grid, arguments.people, arguments.years)
     table.to_csv(folder / "addresses.csv", index=False)
     table[:1].to_csv(folder / "one.csv", index=False)

@@ -99,7 +99,7 @@ def measure(name: str, path: Path) -> tuple[float, float, float, float]:
     layers: list[Layer] = build_source({"source": name, "files": str(path)}).read([path], GRID, np.array([]))
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return wall, cpu, peak / 1e9, sum(np.nansum(x.values, dtype=float) for x in layers if x.role != "other")
+    return wall, cpu, peak / 1e9, sum(np.nansum(x.values, dtype=float) for x in layers if x.role != "distance")
 
 
 def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:

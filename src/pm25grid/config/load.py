@@ -53,7 +53,8 @@ def load_config(path: Path | str) -> Config:
         raise InputError(f"{path}: {error.strerror}. `pm25grid init DIR` writes a starting config.") from None
     except (yaml.YAMLError, ValueError) as error:
         cause = str(error).replace('in "<byte string>", ', "at ")
-        raise InputError(f"{path} is not valid YAML: {cause}\nCorrect it, indenting with spaces.") from None
+        remedy = "Correct it. Tabs, non-breaking spaces and ``` lines from a pasted example are common causes."
+        raise InputError(f"{path} is not valid YAML: {cause}\n{remedy}") from None
     return resolve_config(written, str(path))
 
 

@@ -19,20 +19,12 @@ from pm25grid.sources.base import MonitorSource, PredictorSource
 from pm25grid.sources.registry import build_source
 from pm25grid.workflow.layout import WORK, step
 from pm25grid.workflow.plan import STATIC, Plan
-from pm25grid.workflow.sizing import Sizing
+from pm25grid.workflow.sizing import THREADED, Sizing
 
 # Static files up to this size are read to see that they cover the grid. Larger ones take minutes.
 PROBE_BYTES = 50_000_000
-RULES = (
-    "read_predictor",
-    "read_satellite",
-    "fit_aod",
-    "fill_aod",
-    "fit",
-    "validate",
-    "reconstruct",
-    "assemble",
-)
+RULES = ("read_predictor", "read_satellite", *THREADED)
+BRITISH_KM2 = 240_000  # of the 1 km cells that touch the outline which `boundary` downloads
 
 
 @dataclass
@@ -111,7 +103,10 @@ class Preflight:
             )
 
     def _check_machine(self, years: list[int]) -> None:
-        sizing = Sizing(self.plan, int(self.grid.mask.sum()))
+        cells, boundary = int(self.grid.mask.sum()), self.plan.config.shared.grid.boundary
+        if boundary and build_source(boundary).downloads:
+            cells = min(cells, round(BRITISH_KM2 * (1000 / self.grid.resolution) ** 2))
+        sizing = Sizing(self.plan, cells)
         work = sum(sizing.work_bytes(year) for year in years if not (WORK / str(year) / "assemble").exists())
         memory = 1e6 * max(
             sizing.memory_mb(rule, str(year))
@@ -120,7 +115,7 @@ class Preflight:
             if self.plan.settings(year).fills_aod or "aod" not in rule
         )
         self.findings.notes.append(
-            f"{'' if self.mask_known else 'At most '}{sizing.cells():,} cells. Allow {work / 1e9:.1f} GB of "
+            f"{'' if self.mask_known else 'Up to about '}{sizing.cells():,} cells. Allow {work / 1e9:.1f} GB of "
             f"disk for results, {self.download_bytes / 1e9:.1f} GB for downloads, and {memory / 1e9:.1f} GB "
             "of memory for the largest step."
         )

@@ -23,23 +23,24 @@ class Need:
     memory_per_million: float = 0
     minutes: float = 10
     minutes_per_million: float = 0
+    uncapped_per_million: float = 0  # more memory, when stage 2's trees draw all the rows
 
 
-# About twice what benchmarks/year.py measures for Great Britain under `preset: paper`.
+# Memory is about twice what benchmarks/year.py measures for Great Britain. Time allows for much slower nodes.
 NEEDS = {
     "download": Need(memory=2000, minutes=2880),
     "grid": Need(memory_per_million=1000),
     "read_static": Need(memory=3000, memory_per_million=4000, minutes=45, minutes_per_million=60),
-    "read_predictor": Need(memory=1500, memory_per_million=20, minutes_per_million=0.1),
+    "read_predictor": Need(memory=1500, memory_per_million=10, minutes_per_million=0.1),
     "read_satellite": Need(memory_per_million=12, minutes_per_million=0.4),
     "read_monitors": Need(memory=2000, minutes=20),
     "surroundings": Need(memory_per_million=3000),
-    "fit_aod": Need(memory=1500, memory_per_million=60, minutes_per_million=0.6),
-    "fill_aod": Need(memory=1500, memory_per_million=200, minutes_per_million=0.5),
-    "fit": Need(memory=1500, memory_per_million=25, minutes=20, minutes_per_million=0.2),
-    "validate": Need(memory=1500, memory_per_million=25, minutes=30, minutes_per_million=0.5),
-    "reconstruct": Need(memory=1500, memory_per_million=100, minutes_per_million=0.5),
-    "assemble": Need(memory=1500, memory_per_million=20, minutes_per_million=0.1),
+    "fit_aod": Need(memory_per_million=15, uncapped_per_million=45, minutes_per_million=0.6),
+    "fill_aod": Need(memory_per_million=20, uncapped_per_million=250, minutes_per_million=0.5),
+    "fit": Need(memory=1500, uncapped_per_million=35, minutes=20, minutes_per_million=0.2),
+    "validate": Need(memory=1500, uncapped_per_million=35, minutes=30, minutes_per_million=0.5),
+    "reconstruct": Need(memory_per_million=50, minutes_per_million=0.5),
+    "assemble": Need(memory_per_million=10, minutes_per_million=0.1),
 }
 # How much more scikit-learn needs in the rules that hold forests.
 SKLEARN_MEMORY, SKLEARN_TIME = 6, 20
@@ -73,7 +74,8 @@ class Sizing:
 
     def memory_mb(self, rule: str, scope: str, attempt: int = 1) -> int:
         need, millions, settings = self._need(rule, scope)
-        megabytes = need.memory + need.memory_per_million * millions + 100 * self.threads(rule)
+        per_million = need.memory_per_million + need.uncapped_per_million * _uncapped(settings)
+        megabytes = need.memory + per_million * millions + 200 * self.threads(rule)
         megabytes *= (SKLEARN_MEMORY if _on_sklearn(rule, settings) else 1) * 2 ** (attempt - 1)
         return round(min(megabytes, 1000 * (self.compute.max_memory or math.inf)))
 
@@ -85,7 +87,8 @@ class Sizing:
 
     def work_bytes(self, year: int) -> int:
         """The disk that a year's chunks, models and results take."""
-        per_cell_day = 20 + (40 if self.plan.settings(year).fills_aod else 0)
+        settings = self.plan.settings(year)
+        per_cell_day = 22 + 18 * settings.fills_aod + 25 * _uncapped(settings)
         return 100_000_000 + per_cell_day * self.cells() * len(self.plan.days(year))
 
     def _need(self, rule: str, scope: str) -> tuple[Need, float, Settings]:
@@ -101,3 +104,7 @@ class Sizing:
 
 def _on_sklearn(rule: str, settings: Settings) -> bool:
     return settings.learner == "sklearn" and rule in THREADED[:-1]
+
+
+def _uncapped(settings: Settings) -> bool:
+    return settings.fills_aod and settings.stage2.max_rows is None
