@@ -173,6 +173,8 @@ def run_stages(preset: str, cores: int) -> Run:
         f"Cube {cube.stat().st_size / 1e6:.1f} MB, work folder {work / GIGABYTE:.1f} GB. "
         f"Held-out RMSE {scores['rmse']:.2f} µg/m³ (IDW {scores['idw_rmse']:.2f})."
     )
+    stage2 = pd.read_csv(RESULTS / f"{YEAR}/scores.csv").query("subset == 'aod_055'")
+    print("RMSE of AOD at 0.55 µm:", stage2.pivot(index="method", columns="scheme", values="rmse").round(4), sep="\n")
     return done
 
 

@@ -30,7 +30,7 @@ def test_days_with_gaps_equal_an_inverse_for_each_day(seed, stations, gap_share)
             estimate = covariance[station, others] @ np.linalg.solve(covariance[np.ix_(others, others)], day[others])
             assert weights[station] / diagonal[station] == pytest.approx(day[station] - estimate, abs=1e-8)
     np.testing.assert_allclose(fast.total(), total, atol=1e-8)
-    assert fast.log_determinant == pytest.approx(log_determinant, abs=1e-8)
+    assert fast.log_determinant() == pytest.approx(log_determinant, abs=1e-8)
 
 
 @given(st.integers(0, 10**6), st.integers(1, 9), st.integers(1, 600))

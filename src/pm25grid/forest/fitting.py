@@ -1,5 +1,6 @@
 """Fitting a forest: bin the table once, then grow the trees on threads."""
 
+import mmap
 import threading
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -32,6 +33,13 @@ def _planes_of(planes: Planes, columns: int, words: int) -> np.ndarray:
     member = np.zeros((columns + 1, 64 * words), bool)
     member[planes.column, np.arange(len(planes))] = member[columns, : len(planes)] = True
     return np.packbits(member, axis=1, bitorder="little").view(np.int64)
+
+
+def _copy(tree: np.ndarray) -> np.ndarray:
+    """A large tree gets pages of its own: the heap would keep them after `_join` has moved it."""
+    copy = np.frombuffer(mmap.mmap(-1, tree.nbytes), tree.dtype) if tree.nbytes > 1 << 20 else np.empty_like(tree)
+    copy[:] = tree
+    return copy
 
 
 def _join(trees: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
@@ -98,7 +106,7 @@ def fit(
             local.work.weight[:] = 1 if weight is None else weight / weight.max()
         work = local.work
         work.random[0] = state
-        tree = work.words[: grow(table, work)].copy()
+        tree = _copy(work.words[: grow(table, work)])
         if not out_of_bag:
             return _Grown(tree, work.gains.copy(), np.empty(0), np.empty(0))
         unseen = np.flatnonzero(work.weight == 0)

@@ -93,7 +93,7 @@ def fit_variances(
             (excess @ terms.covariates * terms.covariates).sum(0),
             np.diag(excess) @ terms.noises,
         ]
-        misfit = np.vdot(weights, known) + precision.log_determinant
+        misfit = np.vdot(weights, known) + precision.log_determinant()
         return (
             (worth * misfit + position @ position) / 2,
             worth / 2 * (gradient * variances) @ root + position,

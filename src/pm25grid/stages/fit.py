@@ -33,7 +33,7 @@ from pm25grid.validation.scores import score_table
 logger = logging.getLogger(__name__)
 
 FEWEST_STATIONS = 4
-MOST_KRIGED_STATIONS = 2000
+MOST_KRIGED_STATIONS = 5000
 FEW_STATIONS = 5
 CORRECTION_LEAF = 30  # site-days; kriging's errors are mostly noise
 # The shares of the forest and of the correction that real networks tend to, and their worth in stations.

@@ -77,9 +77,10 @@ def fit_aod(
     columns = aod_columns(model_aod, grid.places, days)
     options = ForestOptions(settings.trees, settings.tried, max_rows=settings.max_rows)
     cap = settings.max_rows and SAMPLE_FACTOR * settings.max_rows
-    rows = _sample(np.ones(len(satellite.day), bool), cap, rng)
+    # Drawn first, so that runs with other settings are scored on the same rows.
     hidden = hold_out(satellite, len(days), rng) if settings.validation_trees else {}
     tested = {scheme: _sample(which, 500_000, rng) for scheme, which in hidden.items() if which.any()}
+    rows = _sample(np.ones(len(satellite.day), bool), cap, rng)
     kept = _sample(~np.logical_or.reduce(list(hidden.values())), cap, rng) if tested else None
 
     scores = []
