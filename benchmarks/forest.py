@@ -1,23 +1,23 @@
 """Time the forest beside scikit-learn, and oneDAL if `scikit-learn-intelex` is installed.
 
-    python benchmarks/forest.py [--quick] [stage3 small stage2 threads real]
+    python benchmarks/forest.py [--quick] [stage3 small stage2 threads limits real]
 
 Our times include binning; the peers are handed a ready table, so theirs leave out building it. The peers grow only a
 few trees, and their time per tree is scaled to the forest's size. Times are CPU seconds on one thread, except under
-`threads`. `real` needs PM25GRID_REAL_DATA.
+`threads`. `real` reads the folder that PM25GRID_REAL_DATA names.
 """
 
 import argparse
-import os
 import time
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any, TypeVar
 
 import forest_tables
+import numba
 import numpy as np
+from accuracy_sets import DATA
 from forest_tables import Table
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.metrics import r2_score
@@ -152,12 +152,39 @@ def two_threads(quick: bool) -> None:
     report("grid prediction, two threads against one", two, one, "s", 1.8)
 
 
+@numba.njit
+def add_to_histograms(codes: np.ndarray, bins: np.ndarray) -> None:
+    for row in range(len(codes)):
+        for column in range(8):
+            bins[codes[row, column], column] += row
+
+
+@numba.njit
+def add_leaves(leaves: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
+    for tree in range(len(leaves)):
+        for cell in range(len(sums)):
+            sums[cell] += values[leaves[tree, cell]]
+
+
+def limits(quick: bool) -> None:
+    """Each kernel beside its innermost step alone, on data that sit in the cache."""
+    train, _ = forest_tables.monitors()
+    codes = np.random.default_rng(0).integers(256, size=1 << 18, dtype=np.uint8)
+    bins, values, sums = np.zeros((256, 8), np.int64), np.ones(256, np.float32), np.zeros(1024, np.float32)
+    addition = fastest(partial(add_to_histograms, codes.reshape(-1, 8), bins), time.perf_counter) / codes.size
+    lookup = fastest(partial(add_leaves, codes.reshape(-1, 1024), values, sums), time.perf_counter) / codes.size
+    ours, seconds = timed(lambda: our_forest(train, 500))
+    theirs = peer_forest(train, 1)[0]
+    tree = theirs.estimators_[0].tree_
+    additions = TRIED * tree.n_node_samples[tree.children_left > 0].sum()
+    floor, grid = 1e3 * additions * addition, time_grid(train, ours, theirs, 32)[0]
+    print(f"fit: {2 * seconds:.1f} ms/tree; one histogram addition for each row, level and tried column: {floor:.1f}")
+    print(f"grid prediction: {grid:.2f} ns/row/tree; looking up and adding a known leaf: {1e9 * lookup:.2f}")
+
+
 def real_tables(quick: bool) -> None:
-    if "PM25GRID_REAL_DATA" not in os.environ:
-        print("real tables: not run, as PM25GRID_REAL_DATA is not set")
-        return
     for read in forest_tables.lombardy, forest_tables.us_southeast:
-        train, test = read(Path(os.environ["PM25GRID_REAL_DATA"]))
+        train, test = read(DATA)
         trees, tried = 50 if quick else 300, len(train.columns) // 2
         ours, seconds = timed(partial(our_forest, train, trees, tried))
         theirs, their_seconds = peer_forest(train, trees, tried)
@@ -171,6 +198,7 @@ PARTS = {
     "small": small_tables,
     "stage2": stage_2,
     "threads": two_threads,
+    "limits": limits,
     "real": real_tables,
 }
 

@@ -7,7 +7,6 @@ The outline of Great Britain comes from the folder that PM25GRID_REAL_DATA names
 """
 
 import argparse
-import os
 import platform
 import shutil
 import subprocess
@@ -22,6 +21,7 @@ import pandas as pd
 import psutil
 import shapely
 import yaml
+from accuracy_sets import DATA
 
 from pm25grid.days import days_between
 from pm25grid.files import digest, read_json
@@ -94,8 +94,7 @@ def generate(arguments: argparse.Namespace) -> Path:
     if (folder / "config.yaml").exists():
         return folder
     start = time.perf_counter()
-    real_data = Path(os.environ.get("PM25GRID_REAL_DATA", Path(__file__).parents[2] / "shared" / "data"))
-    outline = real_data / "gb" / "static" / "gb_boundary.geojson"
+    outline = DATA / "gb" / "static" / "gb_boundary.geojson"
     land = shapely.transform(
         shapely.union_all(shapely.from_geojson(outline.read_bytes())),
         lambda x, y: reproject(LONLAT, box.crs, x, y),

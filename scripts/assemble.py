@@ -1,5 +1,7 @@
 """The year's cube, summaries and tables, still in the work folder."""
 
+import numpy as np
+
 from pm25grid.config.features import FeatureSettings
 from pm25grid.layers import load_arrays, load_layers
 from pm25grid.monitors.network import Monitors
@@ -9,6 +11,8 @@ from pm25grid.predictors.features import build_features
 from pm25grid.stages.model import YearModel
 from pm25grid.workflow.assembly import gather_provenance, write_aod_example, write_tables
 from pm25grid.workflow.job import running
+
+DESCRIBED_CELLS = 100_000  # at once, which bounds the memory
 
 with running(snakemake) as job:
     year, grid, results = snakemake.wildcards.year, job.grid, job.folder / "results"
@@ -20,7 +24,11 @@ with running(snakemake) as job:
     model = YearModel.load(job.input("model") / "model")
     static = [layer for layer in load_layers(*job.inputs["layers"]) if layer.starts is None]
     settings = FeatureSettings(**job.recipe["features"])
-    distance, unlike = model.describe(build_features(static, grid.places, job.days[:1], settings, grid.resolution))
+    blocks = (grid.places[first : first + DESCRIBED_CELLS] for first in range(0, len(grid.cells), DESCRIBED_CELLS))
+    described = [
+        model.describe(build_features(static, each, job.days[:1], settings, grid.resolution)) for each in blocks
+    ]
+    distance, unlike = map(np.concatenate, zip(*described, strict=True))
     totals = write_cube(
         results / f"pm25_{year}.nc",
         grid,
