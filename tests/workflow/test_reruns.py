@@ -143,6 +143,15 @@ def test_building_one_year_leaves_the_others_and_reports_them_as_stale(project):
 
 
 @pytest.mark.slow
+def test_a_file_damaged_in_place_is_made_again(project):
+    raster = project.folder / "results" / "2020" / "period_mean_2020.tif"
+    whole = raster.read_bytes()
+    raster.write_bytes(bytes(len(whole)))
+    project.run()
+    assert raster.read_bytes()[:4] == whole[:4]
+
+
+@pytest.mark.slow
 def test_a_deleted_cube_is_put_back(project, built_town):
     project.cube_path(2020).unlink()
     assert project.pending() == {"2020 put the results in place"} | REPORT

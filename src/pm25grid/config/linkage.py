@@ -1,9 +1,10 @@
 """The options of the linking functions. The command line is built from them."""
 
 from datetime import date
+from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, NonNegativeInt, ValidationError, model_validator
+from pydantic import Field, NonNegativeInt, ValidationError, field_validator, model_validator
 
 from pm25grid.errors import InputError
 from pm25grid.tables.settings import TableFormat
@@ -14,9 +15,12 @@ MAX_OFFSET = 36_600
 
 class Options(TableFormat):
     id: str | None = Field(None, description="The identifier's column; by default `id`, or a name like it.")
-    crs: str | None = Field(None, description="The CRS of eastings and northings; by default the cubes'.")
+    crs: str | None = Field(
+        None,
+        description="The CRS of eastings and northings, by default the cubes'; and of shapes, in place of their own.",
+    )
     start: date | None = Field(None, description="The first day of a series; by default the cubes' first.")
-    end: date | None = Field(None, description="The last day of a series.")
+    end: date | None = Field(None, description="The last day of a series. Months and years are always whole.")
     min_coverage: float = Field(
         0.75, gt=0, le=1, description="A mean with less than this share of its days is missing."
     )
@@ -24,13 +28,26 @@ class Options(TableFormat):
     variable: str | None = Field(None, description="In another group's cubes: the start of PM2.5's name.")
     cube_crs: str | None = Field(None, description="In another group's cubes: the CRS, if they name none.")
 
+    @field_validator("crs", "cube_crs")
+    @classmethod
+    def _known_crs(cls, crs: str | None) -> str | None:
+        from pyproj import CRS
+        from pyproj.exceptions import CRSError
+
+        try:
+            return crs and CRS(crs).srs
+        except CRSError:
+            raise ValueError("is no CRS. Write it like EPSG:27700") from None
+
     @classmethod
     def of(cls, options: dict[str, object]) -> Self:
         try:
-            return cls.model_validate(options)
+            return cls.model_validate(
+                {key: str(each) if isinstance(each, Path) else each for key, each in options.items()}
+            )
         except ValidationError as error:
             faults = [
-                f"{fault['loc'][0]}: {fault['msg']}" if fault["loc"] else fault["msg"].removeprefix("Value error, ")
+                ": ".join([*map(str, fault["loc"][:1]), fault["msg"].removeprefix("Value error, ")])
                 for fault in error.errors()
             ]
             raise InputError("; ".join(faults) + ".") from None

@@ -1,6 +1,7 @@
 """How much each cell counts in each area: its exact fraction, or its people."""
 
 import logging
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ from pm25grid.predictors.shape_files import open_shapes
 from pm25grid.predictors.shapes import areas
 from pm25grid.tables.coordinates import coordinates
 from pm25grid.tables.faults import refuse
-from pm25grid.tables.fields import find_column, numbers
+from pm25grid.tables.fields import as_text, find_column, numbers
 
 logger = logging.getLogger(__name__)
 
@@ -55,16 +56,21 @@ def read_shapes(path: Path, grid: Grid, options: AreaOptions) -> Shapes:
         features = pyogrio.read_dataframe(layer.path, layer=layer.layer, columns=[field], on_invalid="fix")
         if (unnamed := features[field].isna() | (features[field] == "")).any():
             raise InputError(f"{layer.name}: {unnamed.sum()} shapes have no '{field}'. Choose another field with `id`.")
-        everyone += features[field].astype("str").tolist()
+        everyone += as_text(features[field]).tolist()
         drawn += (~(features.geometry.isna() | features.geometry.is_empty)).tolist()
         for shapes, table in layer.batches(grid, [field]):
             layer.require_kind(shapes, "polygons")
-            names += table[field].astype("str").tolist()
+            names += as_text(table[field]).tolist()
             polygons += list(shapes)
     if not everyone:
         raise InputError(f"{path} holds no shapes. Supply another file or `layer`.")
     area, ids = pd.factorize(pd.Series(everyone))
-    return Shapes(ids.to_series(), np.array(polygons, object), ids.get_indexer(names), np.bincount(area, drawn) > 0)
+    parts = defaultdict(list)
+    for owner, polygon in zip(ids.get_indexer(names), polygons, strict=True):
+        parts[owner].append(polygon)
+    # Merged, so that ground which two features share counts once.
+    merged = np.array([each[0] if len(each) == 1 else shapely.union_all(each) for each in parts.values()], object)
+    return Shapes(ids.to_series(), merged, np.array(list(parts), int), np.bincount(area, drawn) > 0)
 
 
 def by_area(shapes: Shapes, grid: Grid) -> Weights:
@@ -105,9 +111,11 @@ def by_people(shapes: Shapes, land: Weights, grid: Grid, options: AreaOptions) -
     column = find_column(frame, options.population_column)
     people = numbers(frame, column, decimal=options.decimal, missing=options.missing)
     refuse(frame, column, ~(people >= 0), "is not a count of people. Correct it, or remove the row.")
-    x, y = coordinates(frame, grid, decimal=options.decimal)
+    x, y = coordinates(frame, grid, crs=options.crs, decimal=options.decimal, missing=options.missing)
     points = shapely.STRtree(shapely.points(x + NUDGE[0], y + NUDGE[1]))
     polygon, point = points.query(shapes.polygons, "intersects")
+    if not len(point):
+        raise InputError(f"{path}: none of its points lies in any area. Check its coordinates, and `crs`.")
     area, point = np.unique(np.stack([shapes.owner[polygon], point]), axis=1)
     stencil = locate(grid, x[point], y[point], "cell")
     shares = stencil.weights * people[point, None]

@@ -81,7 +81,7 @@ def _rows(
         above = None if options.threshold is None else (means["pm25"] > options.threshold) & (held > 0)
         for values in means.values():
             values *= held
-        size = max(1, BATCH_ROWS // len(start))
+        size, in_time = max(1, BATCH_ROWS // len(start)), cubes.days_held(start, stop) == stop - start
         for first in range(0, len(whole), size):
             batch = np.arange(first, min(first + size, len(whole)))
             part = weights[batch].astype(np.float32)
@@ -97,15 +97,7 @@ def _rows(
                 found["area_km2"] = weights[batch].sum(1)[:, None]
             if above is not None:
                 found["population_above"] = np.where(short, np.nan, (weights[batch] @ above) * peopled[batch, None])
-            in_time = cubes.days_held(start, stop) == stop - start
-            causes = [
-                ~short,
-                (placed[batch, None] < options.min_coverage) | (in_time & (placed[batch, None] < 0.999)),
-                ~in_time,
-            ]
-            found["reason"] = np.select(
-                causes, [Reason.NONE, unplaced[batch, None], Reason.OUTSIDE_YEARS], Reason.GAP_IN_CUBE
-            )
+            found["reason"] = np.where(short, _causes(placed[batch], unplaced[batch], in_time, options), Reason.NONE)
             columns = _period_columns(start, stop, len(batch), options.by)
             if options.population:
                 columns["weighting"] = pd.Categorical.from_codes(
@@ -113,6 +105,12 @@ def _rows(
                 )
             columns |= {name: np.broadcast_to(values, short.shape).ravel() for name, values in found.items()}
             yield np.repeat(batch, len(start)), columns
+
+
+def _causes(placed: np.ndarray, unplaced: np.ndarray, in_time: np.ndarray, options: AreaOptions) -> np.ndarray:
+    """(areas, periods): why coverage would fall short. `placed` is each area's share on cells with values."""
+    off_land = (placed[:, None] < options.min_coverage) | (in_time & (placed[:, None] < 0.999))
+    return np.select([off_land, ~in_time], [unplaced[:, None], Reason.OUTSIDE_YEARS], Reason.GAP_IN_CUBE)
 
 
 def _cell_means(

@@ -19,6 +19,7 @@ AXES = {
     "y": ("y", "northing", "northings", "projection_y_coordinate", "lat", "latitude"),
     "x": ("x", "easting", "eastings", "projection_x_coordinate", "lon", "longitude"),
 }
+IMPOSSIBLE = -99, 9999  # from these outwards, a value is an undeclared code for no data
 # How µg/m³ is spelt, once all but letters and digits are gone.
 UNITS = ("ugm3", "µgm3", "μgm3", "μgm³", "µgm³", "microgramm3", "microgramsm3", "unknown", "")
 
@@ -36,6 +37,9 @@ class CubeFile:
             self._order = [self._position(file, dimensions, axis) for axis in AXES]
             time, y, x = (file[dimensions[position]] for position in self._order)
             self.days = self._days(time)
+            bounds = file.variables.get(getattr(time, "bounds", ""))
+            if bounds is not None and "days since" in getattr(time, "units", "") and np.diff(bounds[:]).max() > 1:
+                raise InputError(f"{path} holds means over several days. Name only daily cubes in `cubes`.")
             self._flipped = y[0] < y[-1], x[0] > x[-1]
             self.grid = self._grid(np.sort(x[:]), np.sort(y[:]), crs or self._crs(file))
 
@@ -56,6 +60,8 @@ class CubeFile:
         stored = file[self.pm25 if name == "pm25" else name]
         values = stored[tuple(wanted[self._order.index(position)] for position in range(3))]
         values = np.ma.filled(values.astype(np.float32, copy=False), np.nan).transpose(self._order)
+        if "pm25grid_format" not in self.attributes:
+            values[(values <= IMPOSSIBLE[0]) | (values >= IMPOSSIBLE[1])] = np.nan
         return np.flip(values, tuple(axis for axis, flipped in enumerate(self._flipped, 1) if flipped))
 
     def mask(self) -> np.ndarray:

@@ -92,7 +92,9 @@ def _cubes_in(path: Path) -> list[Path]:
     for pattern in ("pm25*.nc", "*.nc"):
         if found := [*path.glob(pattern), *path.glob(f"[12][0-9][0-9][0-9]/{pattern}")]:
             return sorted(found)
-    raise InputError(f"{path} holds no cubes. Name a `results` folder, a release, or the NetCDF files.")
+    raise InputError(
+        f"{path} holds no cubes. Name a `results` folder, a release such as results/release/v1, or the NetCDF files."
+    )
 
 
 def _check_pair(earlier: CubeFile, later: CubeFile) -> None:

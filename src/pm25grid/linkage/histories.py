@@ -6,14 +6,25 @@ import numpy as np
 import pandas as pd
 
 from pm25grid.config.linkage import HistoryOptions
+from pm25grid.errors import InputError
 from pm25grid.linkage.cubes import Cubes, Paths
 from pm25grid.linkage.exposure import Exposure
 from pm25grid.linkage.output import check_output, deliver
-from pm25grid.linkage.people import ENDS, NEVER, STARTS, Table, day_numbers, identifiers, places, read_people
+from pm25grid.linkage.people import (
+    ENDS,
+    NEVER,
+    PERSON_IDS,
+    STARTS,
+    Table,
+    day_numbers,
+    identifiers,
+    places,
+    read_people,
+)
 from pm25grid.linkage.spells import Spells
 from pm25grid.linkage.windows import Windows, series_rows
 from pm25grid.tables.faults import refuse
-from pm25grid.tables.fields import find_column, text
+from pm25grid.tables.fields import find_column, optional_column, text
 
 # Overlaps are resolved in time that grows with the square of a person's addresses.
 MAX_ADDRESSES = 1000
@@ -30,11 +41,13 @@ def link_histories(
     series = Cubes(cubes, chosen.variable, chosen.cube_crs)
     series.require(chosen.variables)
     frame = read_people(table, chosen, [*STARTS, *ENDS])
+    if not chosen.id and len(rivals := [name for name in PERSON_IDS if optional_column(frame, name)]) > 1:
+        raise InputError(f"{frame.attrs['path']} has both '{rivals[0]}' and '{rivals[1]}'. Name the person's in `id`.")
     written = identifiers(frame, chosen)
     person, distinct = pd.factorize(written)
     crowded = np.bincount(person)[person] > MAX_ADDRESSES
     refuse(frame, str(written.name), crowded, f"has over {MAX_ADDRESSES} addresses. Check the `id` column.")
-    spells = Spells.of_addresses(person, *_first_and_last(frame, chosen))
+    spells = Spells.of_addresses(person, *_first_and_last(frame, chosen, NEVER - 1))
     exposure = Exposure(series, places(frame, series.grid, chosen), spells, chosen)
     ids = distinct.to_series()
     if chosen.windows:
@@ -49,8 +62,8 @@ def link_histories(
     return deliver(ids, windows.rows(exposure), series, chosen, output)
 
 
-def _first_and_last(frame: pd.DataFrame, options: HistoryOptions) -> tuple[np.ndarray, np.ndarray]:
-    first, last = day_numbers(frame, options, *STARTS), day_numbers(frame, options, *ENDS)
+def _first_and_last(frame: pd.DataFrame, options: HistoryOptions, latest: int = NEVER) -> tuple[np.ndarray, np.ndarray]:
+    first, last = (day_numbers(frame, options, *names, latest=latest) for names in (STARTS, ENDS))
     backwards = (last < first) & (first != NEVER)
     refuse(frame, find_column(frame, *ENDS), backwards, "is before the start. Correct one of the two.")
     return first, last

@@ -13,19 +13,18 @@ from pm25grid.grid import Grid
 from pm25grid.linkage.stencil import Reason, Stencil, locate
 from pm25grid.tables.coordinates import coordinates
 from pm25grid.tables.faults import refuse
-from pm25grid.tables.fields import find_column, optional_column, text
+from pm25grid.tables.fields import find_column, text
 from pm25grid.tables.names import COORDINATES
 from pm25grid.tables.read import read_table
 from pm25grid.tables.times import dates
 
 Table: TypeAlias = str | Path | pd.DataFrame
 
-IDS = ("id", "person_id", "participant_id", "patient_id", "subject_id", "eid", "location_id", "site_id", "code")
+PERSON_IDS = ("id", "person_id", "participant_id", "patient_id", "subject_id", "eid")
+IDS = (*PERSON_IDS, "location_id", "site_id", "code")
 POSTCODES = ("postcode", "pcds", "pcd", "pcd7", "pcd8", "post_code", "zip")
 STARTS = ("start", "start_date", "from", "date_from", "move_in")
 ENDS = ("end", "end_date", "to", "date_to", "move_out")
-# The ONS postcode directory's latitude for a postcode without a location.
-NO_LATITUDE = "99.999999"
 NEVER = 10**6  # a day number beyond any date, which marks an empty one
 
 
@@ -43,22 +42,19 @@ def identifiers(frame: pd.DataFrame, options: Options) -> pd.Series:
     return text(frame, column).rename(column)
 
 
-def day_numbers(frame: pd.DataFrame, options: Options, *names: str) -> np.ndarray:
-    """Days since 1970, and NEVER for an empty cell. A date past the year 4700 also stands for none."""
+def day_numbers(frame: pd.DataFrame, options: Options, *names: str, latest: int = NEVER) -> np.ndarray:
+    """Days since 1970, NEVER for an empty cell, and `latest` for a date past the year 4700."""
     days = dates(frame, find_column(frame, *names), date_order=options.date_order)
-    return np.where(np.isnat(days), NEVER, np.clip(days.astype(np.int64), -NEVER, NEVER)).astype(np.int32)
+    return np.where(np.isnat(days), NEVER, np.clip(days.astype(np.int64), -NEVER, latest)).astype(np.int32)
 
 
 def places(frame: pd.DataFrame, grid: Grid, options: PlaceOptions) -> Stencil:
     if not options.postcodes:
-        x, y = coordinates(frame, grid, crs=options.crs, decimal=options.decimal, required=False)
-        return locate(grid, x, y, options.method)
+        return locate(grid, *_positions(frame, grid, options), options.method)
     wanted = _postcodes(frame)
     lookup = read_people(options.postcodes, options.model_copy(update={"sheet": None}))
     lookup = lookup[_postcodes(lookup).isin(wanted.dropna().unique())]
-    if latitude := optional_column(lookup, "latitude", "lat"):
-        lookup = lookup[text(lookup, latitude) != NO_LATITUDE]
-    x, y = coordinates(lookup, grid, crs=options.crs, decimal=options.decimal, required=False)
+    x, y = _positions(lookup, grid, options)
     known = pd.DataFrame({"postcode": _postcodes(lookup), "x": x, "y": y})
     conflicting = known.duplicated("postcode") & ~known.duplicated()
     refuse(lookup, find_column(lookup, *POSTCODES), conflicting, "is listed in two places. Keep one row.")
@@ -66,6 +62,12 @@ def places(frame: pd.DataFrame, grid: Grid, options: PlaceOptions) -> Stencil:
     stencil = locate(grid, found["x"].to_numpy(), found["y"].to_numpy(), options.method)
     stencil.reason[wanted.notna() & ~wanted.isin(known["postcode"])] = Reason.UNKNOWN_POSTCODE
     return stencil
+
+
+def _positions(frame: pd.DataFrame, grid: Grid, options: Options) -> tuple[np.ndarray, np.ndarray]:
+    return coordinates(
+        frame, grid, crs=options.crs, decimal=options.decimal, missing=options.missing, required=False, nowhere=True
+    )
 
 
 def _postcodes(frame: pd.DataFrame) -> pd.Series:

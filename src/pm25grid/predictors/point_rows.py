@@ -101,7 +101,9 @@ class PointRows:
         if grid is None:
             written = written_coordinates(frame, self.form.decimal)
             return written.x, written.y
-        return coordinates(frame, grid, crs=self.crs, decimal=self.form.decimal, required=required)
+        return coordinates(
+            frame, grid, crs=self.crs, decimal=self.form.decimal, missing=self.form.missing, required=required
+        )
 
     def _site_places(self, grid: Grid | None) -> pd.DataFrame:
         parts = []

@@ -1,6 +1,7 @@
 """Columns of a table from `read_table` as identifiers and numbers. What is ambiguous is refused."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -61,8 +62,16 @@ def text(frame: pd.DataFrame, column: str) -> pd.Series:
     """The cells as written, such as identifiers. Only empty ones are missing."""
     if isinstance(frame[column].dtype, pd.StringDtype):
         return frame[column]
-    written = pa.array(frame[column]).cast(pa.string())
-    return pd.Series(written.to_pandas().array, frame.index, dtype="str")
+    return as_text(frame[column])
+
+
+def as_text(cells: pd.Series) -> pd.Series:
+    written = pa.array(cells)
+    # R and shapefiles store long whole numbers as doubles, which would print as 1.2e+10.
+    if pa.types.is_floating(written.type):
+        with suppress(pa.ArrowInvalid):
+            written = written.cast(pa.int64())
+    return pd.Series(written.cast(pa.string()).to_pandas().array, cells.index, dtype="str")
 
 
 def numbers(

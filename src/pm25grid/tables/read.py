@@ -37,7 +37,7 @@ def read_table(
     `attrs` holds `headers` (each column's own spelling), `positions`, and the rows above it as `titles`.
     """
     if isinstance(path, pd.DataFrame):
-        cells, path = _cells_of(pa.Table.from_pandas(path, preserve_index=False)), "The table"
+        cells, path = _cells_of(_as_arrow(path)), "The table"
     else:
         cells = _read_cells(Path(path), expect, private, sheet, encoding)
     keys = column_keys(cells.header)
@@ -100,6 +100,16 @@ def _read_parquet(path: Path) -> Cells:
     import pyarrow.parquet
 
     return _cells_of(pyarrow.parquet.ParquetFile(path).read(use_threads=False))
+
+
+def _as_arrow(frame: pd.DataFrame) -> pa.Table:
+    def column(cells: pd.Series) -> pa.Array:
+        try:
+            return pa.array(cells)
+        except (pa.ArrowException, TypeError):  # mixed types or shapes; the error would quote a cell
+            return pa.array(cells.astype("str"))
+
+    return pa.table([column(cells) for _, cells in frame.items()], [str(name) for name in frame.columns])
 
 
 def _cells_of(table: pa.Table) -> Cells:

@@ -64,6 +64,9 @@ def read_stamps(frame: pd.DataFrame, column: str | None = None, date_order: Date
 
 def dates(frame: pd.DataFrame, column: str | None = None, *, date_order: DateOrder | None = None) -> np.ndarray:
     """The dates as written, whatever the time of day: datetime64[D], with NaT for empty cells."""
+    if column and pd.api.types.is_datetime64_any_dtype(frame[column]):
+        # Unrounded, as databases end a day at 23:59:59.997.
+        return _typed(column, pd.DatetimeIndex(frame[column])).day
     return read_stamps(frame, column, date_order).day
 
 
@@ -167,11 +170,20 @@ def _days(
         short = np.array([bool(re.fullmatch(r"\d\d?\W\d\d?\W\d\d", cell)) for cell in written], bool)
         stop(short, f"does not show which number is the year. {remedy}")
         against_day, against_month = (filled & np.isnat(days) for days in (day_first, month_first))
-        if not against_day.any() and not against_month.any():
-            stop(filled & (day_first != month_first), f"could have the day or the month first. {remedy}")
+        either = filled & ~against_day & ~against_month & (day_first != month_first)
+        # One mistyped date must not settle the order of a whole column.
+        if 12 * (against_day.sum() + against_month.sum()) < either.sum():
+            stop(either, f"could have the day or the month first. {remedy}")
         order = "day_first" if against_day.sum() <= against_month.sum() else "month_first"
+        if (telling := against_day | against_month).any():
+            other, its_order = frame.attrs.setdefault("date_order", (header_of(frame, column), order))
+            stop(telling & (order != its_order), f"has the day and month in another order than '{other}'. {remedy}")
     days = day_first if order == "day_first" else month_first
     stop(filled & np.isnat(days), f"is not a date in the column's order, {order}. Write dates as 2020-01-31.")
+    short = np.array(
+        [bool(re.search(r"(?<!\d)\d\d$", cell) and not _YEAR_FIRST.fullmatch(cell)) for cell in written], bool
+    )
+    stop(short & (days > np.datetime64("today") + 366), "could be in either century. Write the year in full.")
     return days[codes]
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from pm25grid.config.load import load_config
 from pm25grid.errors import InputError
 from pm25grid.files import digest, read_json
+from pm25grid.workflow.install import is_altered
 from pm25grid.workflow.layout import RECORD, RESULTS, WORK, step
 from pm25grid.workflow.plan import STATIC, Plan
 
@@ -98,9 +99,9 @@ def forget_altered(years: list[int]) -> None:
 
 def _altered_file(year: int, folder: Path | None = None) -> str | None:
     listing = WORK / str(year) / "install" / "files.json"
-    for name, size in read_json(listing).items() if Path(step(f"{year}/install")).exists() or folder else ():
+    for name, listed in read_json(listing).items() if Path(step(f"{year}/install")).exists() or folder else ():
         path = (folder or RESULTS / str(year)) / name
-        if not path.exists() or path.stat().st_size != size:
+        if is_altered(path, listed):
             return f"{path} has been deleted or changed"
     return None
 

@@ -63,6 +63,8 @@ def publish(
     if not changes and described == previous["settings"]:
         return Release(last, False, {})
 
+    if settings.doi and settings.doi == previous.get("doi"):
+        logger.warning("%s has this DOI too. Unless it names all versions, reserve a new one.", last.name)
     for abandoned in folder.glob(f"{PARTIAL_PREFIX}*"):
         remove(abandoned)
     target = folder / f"v{number + 1}"
@@ -78,6 +80,7 @@ def publish(
             "version": number + 1,
             "date": today,
             "settings": described,
+            "doi": settings.doi,
             "changes": changes,
             "years": years,
         }
