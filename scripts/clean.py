@@ -4,6 +4,7 @@ from pm25grid.config.cleaning import CleaningSettings
 from pm25grid.monitors.clean import clean_monitors
 from pm25grid.monitors.exclusions import read_exclusions
 from pm25grid.monitors.readings import Readings
+from pm25grid.monitors.sufficiency import require_enough
 from pm25grid.tables.write import write_table
 from pm25grid.workflow.job import running
 
@@ -12,5 +13,6 @@ with running(snakemake) as job:
     settings = CleaningSettings(**job.recipe["cleaning"] | {"exclusions": job.context["exclusions"]})
     exclusions = read_exclusions(settings.exclusions, job.days)
     monitors, dropped = clean_monitors(readings, job.grid, job.days, settings, exclusions)
+    require_enough(monitors, job.grid, settings)
     monitors.save(job.folder)
     write_table(dropped, job.folder / "cleaning.csv")

@@ -7,9 +7,12 @@ import pytest
 from scipy.stats import spearmanr
 from support.worlds import LEARNING, REGION, Study, autumn, rmse
 
+from pm25grid.config.cleaning import CleaningSettings
 from pm25grid.errors import InputError
 from pm25grid.grid import Grid
 from pm25grid.interpolation.weighting import distances, nearest_distance
+from pm25grid.monitors.sufficiency import require_enough
+from pm25grid.stages.fit import fit_year
 from pm25grid.stages.impute import impute
 from pm25grid.stages.model import YearModel
 from pm25grid.synthetic.world import World
@@ -102,6 +105,33 @@ def test_a_faulty_monitor_is_listed_and_does_not_paint_its_surroundings(study, p
     near = distances(study.land.xy, study.monitors.places.xy[:1])[:, 0] < 6
     change = fitted.model.predict(study.features(study.land[near])).pm25 - predicted.pm25[:, near]
     assert rmse(change) < 0.08 * predicted.pm25[:, near].mean()
+
+
+def test_a_local_episode_in_both_pollutants_stays_but_a_wrong_unit_in_both_does_not(study):
+    def raised(factor):
+        spell = np.ones(study.monitors.pm25.shape)
+        spell[20:31, 0] = factor
+        return study.fit(replace(study.monitors, pm25=study.monitors.pm25 * spell, pm10=study.monitors.pm10 * spell))
+
+    assert raised(10).outliers.empty
+    assert set(raised(1000).outliers["pollutant"]) == {"pm25", "pm10"}
+
+
+def test_a_season_without_pm25_and_a_distant_grid_are_refused(study):
+    grid, silent = study.world.grid, with_pm25(study, lambda pm25: pm25[30:].fill(np.nan))
+    with pytest.raises(InputError, match="from 2019-10-31 to 2019-11-30, and values for those 31 days"):
+        require_enough(silent, grid, CleaningSettings())
+    require_enough(silent, grid, CleaningSettings(longest_gap=31))
+    with pytest.raises(InputError, match="in or near the grid"):
+        require_enough(study.monitors, Grid(grid.crs, 1000.0, (0, 0, 9000, 9000)), CleaningSettings())
+
+
+@pytest.mark.parametrize("name", ["month", "hotspot", "kriged_value"])
+def test_a_predictor_cannot_take_a_built_in_name(study, name):
+    monitors, imputed, features = study.training()
+    features = features.with_daily({name: np.zeros(monitors.pm25.shape)})
+    with pytest.raises(InputError, match=f"called '{name}'"):
+        fit_year(monitors, imputed, features, study.stage3, **LEARNING)
 
 
 def test_bonfire_night_stays(study, model):

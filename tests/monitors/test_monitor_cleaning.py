@@ -110,6 +110,11 @@ def test_other_instruments_and_places_are_no_duplicates(tmp_path):
     assert sites.loc["AQE:B", ["cell_x", "cell_y", "hotspot"]].tolist() == [620_500, 180_500, True]
 
 
+def test_coded_and_negated_site_types():
+    written = ["UT", "ri", "SB", "RB", "UB", "Non-roadside", "Urban non-traffic"]
+    assert list(map(site_type, written)) == ["traffic", "industrial", "suburban", "rural", "urban", "unknown", "urban"]
+
+
 def test_site_types():
     kinds = {
         "traffic": ["Urban traffic", "Kerbside", "ROADSIDE"],

@@ -31,6 +31,9 @@ def test_check_lists_every_problem(project):
     project.change(predictors={"height": {"source": "raster", "files": "height.tif"}})
     output = project.call(*PM25GRID, "check", "config.yaml", succeeds=False)
     assert "2020-01-01 to 2020-01-20" in output and "height.tif" in output and "2 problems" in output
+    table = pd.read_csv(project.folder / "observations.csv")
+    table[table["site_id"] < "S03"].to_csv(project.folder / "observations.csv", index=False)
+    assert "too few monitors" in project.call(*PM25GRID, "check", "config.yaml", succeeds=False)
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ from pathlib import Path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s CONFIG [--years YEAR ...]"
     parser.add_argument("config", type=Path, metavar="CONFIG")
     parser.add_argument("--years", nargs="+", metavar="YEAR", help="only these, such as 2013 2015-2016")
 

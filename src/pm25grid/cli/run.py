@@ -21,6 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--refetch", action="store_true", help="download the years' monitors, and preliminary weather, again"
     )
     parser.add_argument("--download-only", action="store_true", help="fill the download cache, then stop")
+    # The config comes first, or `--years` would take it for a year.
+    parser.usage = "%(prog)s CONFIG [options] [-- SNAKEMAKE OPTIONS]"
     parser.epilog = "Options after `--` go to Snakemake."
 
 

@@ -15,6 +15,9 @@ class CleaningSettings(Section):
         le=365,
         description="Days in a year that a series needs; in proportion for a shorter `period`.",
     )
+    longest_gap: int = Field(
+        30, ge=0, description="A year with more days than this in a row without any measured PM2.5 is refused."
+    )
     duplicate_distance: float = Field(
         250.0, ge=0, description="Sites of two networks can be one monitor within this distance, in metres."
     )

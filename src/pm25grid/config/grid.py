@@ -7,10 +7,11 @@ from pyproj import CRS
 from pyproj.exceptions import CRSError
 
 from pm25grid.config.section import Section
-from pm25grid.grid import Grid
+from pm25grid.grid import LONLAT, Grid
 
 # Great Britain's box has 0.8 million cells at 1 km and 81 million at 100 m.
 MAX_CELLS = 100_000_000
+STRAY_DEGREES = 10
 
 
 class GridSettings(Section):
@@ -62,6 +63,16 @@ class GridSettings(Section):
             raise ValueError(
                 f"`bounds` do not hold a whole number of {self.resolution:g} m cells. "
                 f"Try [{xmin:.10g}, {ymin:.10g}, {right:.10g}, {top:.10g}]"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _where_the_crs_is_used(self) -> Self:
+        area, (_, south, _, north) = CRS(self.crs).area_of_use, self.box().bounds_in(LONLAT)
+        if area and (south > area.north + STRAY_DEGREES or north < area.south - STRAY_DEGREES):
+            raise ValueError(
+                f"in {self.crs}, `bounds` lie at latitude {south:.0f}, far from where that CRS is used. "
+                "Set `crs` to the one that they are in"
             )
         return self
 

@@ -18,17 +18,18 @@ DETAILS = {
     "site_type": ("site_type", "location_type", "environment_type", "classification", "station_type", "type"),
 }
 SITE_HEADERS = (*SITE_ID, *names.COORDINATES)
-# In order: "Urban Traffic" is traffic, and "suburban" contains "urban".
+# In order: "Urban Traffic" is traffic, and "suburban" contains "urban". Two letters are an area and a source, as in UT.
 _TYPE_WORDS = {
-    "traffic": "traffic|road|kerb|curb",
-    "industrial": "industr|airport",
-    "suburban": "sub.?urban",
-    "rural": "rural|remote",
-    "urban": "urban",
+    "traffic": "traffic|road|kerb|curb|^[usr]t$",
+    "industrial": "industr|airport|^[usr]i$",
+    "suburban": "sub.?urban|^sb$",
+    "rural": "rural|remote|^rb$",
+    "urban": "urban|^ub$",
 }
 
 
 def site_type(words: str) -> str:
+    words = re.sub(r"\b(non|not|off)[- ]?(traffic|road|kerb|curb|industr)", "", words, flags=re.I)
     return next((kind for kind, pattern in _TYPE_WORDS.items() if re.search(pattern, words, re.I)), "unknown")
 
 

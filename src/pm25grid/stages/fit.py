@@ -22,6 +22,7 @@ from pm25grid.interpolation.lags import Lags
 from pm25grid.interpolation.weighting import distances_to_others, mean_of_known
 from pm25grid.learners import Fit, ForestOptions, fit_forest
 from pm25grid.monitors.network import Monitors
+from pm25grid.monitors.sufficiency import require_stations
 from pm25grid.predictors.features import Features
 from pm25grid.stages.covariates import Scaling, fit_scaling
 from pm25grid.stages.impute import Imputed, Learner, site_days
@@ -32,7 +33,6 @@ from pm25grid.validation.scores import score_table
 
 logger = logging.getLogger(__name__)
 
-FEWEST_STATIONS = 4
 MOST_KRIGED_STATIONS = 5000
 FEW_STATIONS = 5
 CORRECTION_LEAF = 30  # site-days; kriging's errors are mostly noise
@@ -55,17 +55,11 @@ def measuring_stations(monitors: Monitors, imputed: Imputed, features: Features)
 
 
 def check_network(monitors: Monitors, imputed: Imputed, features: Features, settings: FitSettings) -> None:
-    period = f"From {monitors.days[0]} to {monitors.days[-1]}"
-    if (count := measuring_stations(monitors, imputed, features)) < FEWEST_STATIONS:
-        raise InputError(
-            f"{period}, too few monitors measured PM2.5: {count} separate sites are left after cleaning where "
-            f"the predictors reach, and the model needs {FEWEST_STATIONS}. Add monitors, widen the predictors' "
-            "area, or leave this year out."
-        )
+    require_stations(monitors, measuring_stations(monitors, imputed, features), "where the predictors reach")
     count = monitors.sites["station"][np.isfinite(imputed.values).any(0)].nunique()
     if settings.kriging and count > MOST_KRIGED_STATIONS:
         raise InputError(
-            f"{period} there are {count:,} separate monitor sites, and kriging takes at most "
+            f"There are {count:,} separate monitor sites, and kriging takes at most "
             f"{MOST_KRIGED_STATIONS:,}. Split the area into regions, each with the monitors in and around it."
         )
 

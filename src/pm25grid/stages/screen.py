@@ -14,6 +14,7 @@ FEWEST_NEIGHBOURS = 3
 STUCK_DAYS = 7
 WINDOW = 15  # days; a wrong level must last for most of them
 TOO_HIGH, TOO_LOW, SPIKE = 3.0, 6.0, 4.0  # factors beyond the neighbours' range
+LONGEST_EPISODE, WRONG_UNIT = 45, 50.0  # days in a year, and a factor that no episode reaches
 MARGIN = 5.0  # µg/m³, since ratios of small values mean little
 REASONS = ("stuck", "too high", "too low", "spike")
 COLUMNS = ("site_id", "pollutant", "reason", "first", "last", "days", "mean", "neighbours")
@@ -26,13 +27,16 @@ def screen(monitors: Monitors) -> tuple[np.ndarray, np.ndarray, pd.DataFrame]:
     ranges = {name: _neighbours(values, distance) for name, values in pollutants.items()}
     # A spike that the other pollutant's neighbours or instrument also saw is an event, not a fault.
     raised = {name: values > 2 * ranges[name][1] + MARGIN for name, values in pollutants.items()}
+    lowered = {name: values < ranges[name][0] / 2 for name, values in pollutants.items()}
     suspect, rows = [], []
     for (name, values), other in zip(pollutants.items(), ("pm10", "pm25"), strict=True):
         low, middle, high = ranges[name]
         with np.errstate(divide="ignore", invalid="ignore"):
-            too_high = _lasting(values / np.maximum(high, MARGIN / 2), TOO_HIGH)
-            too_low = _lasting(low / np.maximum(values, 0.01), TOO_LOW) & (values < MARGIN)
-        spike = values > np.where(raised[other], 3, 1) * SPIKE * (high + MARGIN)
+            above, below = values / np.maximum(high, MARGIN / 2), low / np.maximum(values, 0.01)
+        too_high, too_low = _lasting(above, TOO_HIGH), _lasting(below, TOO_LOW) & (values < MARGIN)
+        smoke, clear = _episode(too_high, above, raised[other]), _episode(too_low, below, lowered[other])
+        spike = (values > np.where(raised[other], 3, 1) * SPIKE * (high + MARGIN)) & ~smoke
+        too_high, too_low = too_high & ~smoke, too_low & ~clear
         reason = np.select([_stuck(values, middle), too_high, too_low, spike], range(1, 5))
         suspect.append(reason > 0)
         for site, code in np.unique(np.c_[np.nonzero(reason)[1], reason[reason > 0]], axis=0):
@@ -67,6 +71,12 @@ def _lasting(ratio: np.ndarray, limit: float) -> np.ndarray:
     above = pd.DataFrame(np.where(np.isnan(ratio), np.nan, ratio > limit))
     mostly = above.rolling(WINDOW, min_periods=3, center=True).mean().to_numpy() > 0.5
     return mostly & (ratio > np.sqrt(limit))
+
+
+def _episode(odd: np.ndarray, ratio: np.ndarray, shared: np.ndarray) -> np.ndarray:
+    """Odd days that pass, and that the other pollutant `shared`: a fire nearby, or a hill above an inversion."""
+    passing = odd.sum(0) <= np.minimum(LONGEST_EPISODE, np.isfinite(ratio).sum(0) / 3)
+    return odd & passing & shared & (ratio < WRONG_UNIT)
 
 
 def _stuck(values: np.ndarray, middle: np.ndarray) -> np.ndarray:

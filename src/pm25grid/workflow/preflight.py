@@ -7,13 +7,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import psutil
 
 from pm25grid.days import describe_days
 from pm25grid.errors import InputError
 from pm25grid.grid import LONLAT, reproject
 from pm25grid.layers import name_layers
+from pm25grid.monitors.clean import clean_monitors
+from pm25grid.monitors.exclusions import read_exclusions
+from pm25grid.monitors.sufficiency import require_enough
 from pm25grid.predictors.coverage import complete
 from pm25grid.sources.base import MonitorSource, PredictorSource
 from pm25grid.sources.registry import build_source
@@ -21,7 +23,7 @@ from pm25grid.workflow.layout import WORK, step
 from pm25grid.workflow.plan import STATIC, Plan
 from pm25grid.workflow.sizing import THREADED, Sizing
 
-# Static files up to this size are read to see that they cover the grid. Larger ones take minutes.
+# A predictor's files for a year are read whole up to this size. Of larger ones only a day is, or nothing if static.
 PROBE_BYTES = 50_000_000
 RULES = ("read_predictor", "read_satellite", *THREADED)
 BRITISH_KM2 = 240_000  # of the 1 km cells that touch the outline which `boundary` downloads
@@ -66,6 +68,8 @@ class Preflight:
                     seen.add((scope, section, name))
                     with self.findings.catching(f"{section}.{name}", None if scope == STATIC else year):
                         self._check_source(scope, section, name, first=year == years[0])
+            with self.findings.catching("monitors", year):
+                self._check_network(year)
         self._check_machine(years)
         return self.findings
 
@@ -84,17 +88,31 @@ class Preflight:
         files = inputs.files(days)
         if isinstance(source, MonitorSource) and first:
             self._check_sites(name, source, files)
-        quick = len(days) or sum(file.stat().st_size for file in files) <= PROBE_BYTES
-        if isinstance(source, PredictorSource) and first and quick and self.mask_known:
-            layers = source.read(inputs.files(days[:1]), self.grid, days[:1])
-            complete(name_layers(layers, name), self.grid, days[:1], source.max_gap)
+        small = sum(file.stat().st_size for file in files) <= PROBE_BYTES
+        if isinstance(source, PredictorSource) and self.mask_known and (small or (first and len(days))):
+            days = days if small else days[:1]
+            layers = source.read(inputs.files(days), self.grid, days)
+            complete(name_layers(layers, name), self.grid, days, source.max_gap)
+
+    def _check_network(self, year: int) -> None:
+        """Only once all of the year's monitor files are at hand and in order."""
+        settings, days = self.plan.settings(year), self.plan.days(year)
+        sources: dict[str, Any] = {name: self.plan.source(year, "monitors", name) for name in settings.monitors}
+        faulty = any(problem.startswith(("monitors.", "cleaning.")) for problem in self.findings.problems)
+        if faulty or any(source.downloads for source in sources.values()):
+            return
+        readings = {
+            name: source.read(self.plan.local(settings.sources["monitors", name]).files(days), self.grid, days)
+            for name, source in sources.items()
+        }
+        exclusions = read_exclusions(settings.cleaning.exclusions, days)
+        monitors, _ = clean_monitors(readings, self.grid, days, settings.cleaning, exclusions)
+        require_enough(monitors, self.grid, settings.cleaning)
 
     def _check_sites(self, name: str, source: Any, files: list[Path]) -> None:
         sites = source.list_sites(files, self.grid)
         x, y = reproject(LONLAT, self.grid.crs, sites["longitude"].to_numpy(), sites["latitude"].to_numpy())
         outside = sites["site_id"][self.grid.cell_index(x, y) < 0].tolist()
-        if outside and np.all(self.grid.padded().flat_index(x, y) < 0):
-            raise InputError("None of its sites is in or near the grid. Check `grid.bounds` and `grid.crs`.")
         if outside:
             listed = ", ".join(outside[:8]) + (", ..." if len(outside) > 8 else "")
             self.findings.notes.append(

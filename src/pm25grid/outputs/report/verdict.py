@@ -112,7 +112,12 @@ def _of_places(study: Study) -> Iterator[tuple[str, str]]:
         )
     if year.extrapolated.any():
         yield "In unfamiliar land.", f"{share(year.extrapolated)} are unlike any cell that has a monitor."
-    if year.config["stage3"]["background"]:
+    if year.table("monitors")["hotspot"].all():
+        yield (
+            "At the kerb.",
+            "Every monitor is at a roadside or a works, so the maps show such places, not background air.",
+        )
+    elif year.config["stage3"]["background"]:
         text = "A cell's value stands for its background air."
         if np.isfinite(bias := year.score(method="cell", subset="hotspot")["bias"]):
             text += (
@@ -164,6 +169,12 @@ def _weaknesses(year: Year) -> Iterator[tuple[str, str]]:
         yield "For intervals.", "they held under 93% of measurements"
     if year.imputed_share > 0.5:
         yield "Where PM₂.₅ is imputed.", "most monitor-days were estimated from PM₁₀"
+    if silent := len(year.days) - year.table("cv_predictions")["date"].nunique():
+        yield "On days without monitors.", f"no PM₂.₅ was measured on {silent} days, which these scores do not cover"
+    if len(year.table("outliers")):
+        yield "Near suspect monitors.", "some measurements were kept out of training; Inputs lists them"
+    if unknown := (year.table("monitors")["site_type"] == "unknown").sum():
+        yield "Near sites of unknown type.", f"{unknown} of them count as background, though some may be at kerbs"
     if not year.whole:
         yield "As annual means.", "only part of the year was built"
     if year.scheme in ("time", "random"):
