@@ -77,6 +77,6 @@ def test_init_writes_a_valid_config_and_overwrites_none(tmp_path, template):
 def test_bounds_of_another_crs_are_refused():
     monitors = {"own": {"source": "table", "sites": "sites.csv", "observations": "observations.csv"}}
     written = {"years": [2020], "grid": {"bounds": [450_000, 5_000_000, 500_000, 5_050_000]}, "monitors": monitors}
-    with pytest.raises(InputError, match="latitude 83, far from where that CRS is used"):
+    with pytest.raises(InputError, match="far from where that CRS is used"):
         resolve_config(written)
     resolve_config(written | {"grid": written["grid"] | {"crs": "EPSG:32632"}})

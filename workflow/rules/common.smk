@@ -56,7 +56,7 @@ def context(rule, **more):
 def threads_of(rule):
     def threads(wildcards):
         on_one_machine = workflow.is_main_process and not workflow.non_local_exec
-        return sizing.threads(rule, workflow.cores if on_one_machine else None)
+        return sizing.threads(rule, workflow.cores if on_one_machine else None, YEARS)
 
     return threads
 

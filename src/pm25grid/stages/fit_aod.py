@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -31,7 +32,7 @@ SAMPLE_FACTOR = 5
 PLAIN_CAMS = ("469nm_12h", "550nm_12h")
 
 
-def refine(layers: Sequence[Layer], grid: Grid, days: np.ndarray, resolution: float) -> list[Layer]:
+def refine(layers: Sequence[Layer], grid: Grid, days: np.ndarray, resolution: float, threads: int = 1) -> list[Layer]:
     """CAMS interpolated to pixels of `resolution` km, as the paper had it delivered."""
     size = max(1000 * resolution, grid.resolution)
     xmin, ymin, xmax, ymax = grid.padded().bounds
@@ -49,10 +50,12 @@ def refine(layers: Sequence[Layer], grid: Grid, days: np.ndarray, resolution: fl
     for axis, cells in ((x, grid.places.x), (y, grid.places.y)):
         axis[beyond] = np.bincount(pixel, cells, len(centres))[beyond] / count[beyond]
     sampler = Sampler(Places(grid.crs, x, y), days, grid.resolution)
-    return [
-        replace(layer, values=sampler.column(layer).expand(), geometry=lattice, starts=days, stops=None)
-        for layer in layers
-    ]
+
+    def refined(layer: Layer) -> Layer:
+        return replace(layer, values=sampler.column(layer).expand(), geometry=lattice, starts=days, stops=None)
+
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(refined, layers))
 
 
 def fit_aod(

@@ -1,6 +1,7 @@
 """The threads, memory and time that each rule asks for."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -62,15 +63,21 @@ class Sizing:
             self._cells = int(grid.mask.sum()) if grid.mask.size == self.box_cells else None
         return self._cells or self.box_cells
 
-    def threads(self, rule: str, cores: int | None = None) -> int:
+    def threads(self, rule: str, cores: int | None = None, years: Sequence[int] = ()) -> int:
         """Given a machine's `cores`, jobs that can run in pairs get half: one works while the other starts."""
         if rule not in THREADED:
             return 1
-        if self.box_cells * 366 > SMALL_YEAR:
-            chunks = sum(len(self.plan.chunks(year)) for year in self.plan.config.years)
-            paired = chunks > 1 and rule in ("fill_aod", "fit", "validate", "reconstruct")
-            return min(self.compute.threads, max(1, cores // 2)) if cores and paired else self.compute.threads
-        return min(self.compute.threads, 2 if len(self.plan.config.years) == 1 else 1)
+        if self.box_cells * 366 <= SMALL_YEAR:
+            return min(self.compute.threads, 2 if len(years or self.plan.config.years) == 1 else 1)
+        if cores and self._pairs(rule, years):
+            return min(self.compute.threads, max(1, cores // 2))
+        return self.compute.threads
+
+    def _pairs(self, rule: str, years: Sequence[int]) -> bool:
+        if len(years) == 1:
+            return len(self.plan.chunks(years[0])) > 1 and rule in ("fill_aod", "fit", "validate", "reconstruct")
+        # Two uncapped stage 2 forests at once would not fit a laptop.
+        return rule != "fit_aod" or not any(_uncapped(self.plan.settings(year)) for year in years)
 
     def memory_mb(self, rule: str, scope: str, attempt: int = 1) -> int:
         need, millions, settings = self._need(rule, scope)
