@@ -26,10 +26,20 @@ def new_environment(folder, target):
     return folder / "bin" / "pm25grid"
 
 
+def repository_of_the_working_tree(folder):
+    """A clone would lack edits that are not committed, and so differ from the demo that it is compared with."""
+    subprocess.run(["git", "init", "--quiet", folder], check=True)
+    git = ["git", f"--git-dir={folder}/.git", f"--work-tree={ROOT}", "-c", "user.name=test", "-c", "user.email=test"]
+    subprocess.run([*git, "add", "--all"], cwd=ROOT, check=True)
+    subprocess.run([*git, "commit", "--quiet", "--message", "The working tree"], cwd=ROOT, check=True)
+    return folder
+
+
 @pytest.mark.parametrize("kind", ["wheel", "git"])
 def test_the_demo_and_a_run_from_an_install(demo, tmp_path, kind):
-    target = f"git+file://{ROOT}"
-    if kind == "wheel":
+    if kind == "git":
+        target = f"git+file://{repository_of_the_working_tree(tmp_path / 'repository')}"
+    else:
         subprocess.run([sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT], check=True)
         (target,) = tmp_path.glob("*.whl")
     command = new_environment(tmp_path / "environment", target)
