@@ -16,6 +16,7 @@ from pm25grid.geometry import Geometry, Lattice, Scatter
 # wind_u, wind_v   eastward and northward wind
 # land_use         static, on `grid.padded()`, and worth averaging over a wider radius
 # population       land use that counts the people in each cell
+# distance         to the nearest of some shapes, or its inverse; kriging gives it no slope
 Role = Literal["other", "transport_model", "model_aod", "wind_u", "wind_v", "land_use", "population", "distance"]
 
 

@@ -20,9 +20,6 @@ class Batch(NamedTuple):
     stations: np.ndarray  # (days, count): those that are missing or, if `sparse`, those that are present
     sparse: bool
 
-    def blocks(self, matrix: np.ndarray) -> np.ndarray:
-        return matrix[self.stations[:, :, None], self.stations[:, None, :]]
-
 
 class Gaps:
     def __init__(self, present: np.ndarray) -> None:
@@ -82,7 +79,8 @@ class DailyPrecision:
         return np.where(self.gaps.present, diagonals, np.nan)
 
     def _blocks(self, batch: Batch) -> np.ndarray:
-        return batch.blocks(self.covariance if batch.sparse else self.full)
+        matrix = self.covariance if batch.sparse else self.full
+        return matrix[batch.stations[:, :, None], batch.stations[:, None, :]]
 
     def _inverses(self) -> Iterator[tuple[Batch, np.ndarray]]:
         size = 0

@@ -12,6 +12,7 @@ from pyproj import CRS
 
 from pm25grid.errors import InputError
 from pm25grid.grid import Grid
+from pm25grid.monitors.readings import HIGHEST, LOWEST
 from pm25grid.outputs.variables import FORMAT
 
 AXES = {
@@ -19,7 +20,6 @@ AXES = {
     "y": ("y", "northing", "northings", "projection_y_coordinate", "lat", "latitude"),
     "x": ("x", "easting", "eastings", "projection_x_coordinate", "lon", "longitude"),
 }
-IMPOSSIBLE = -99, 9999  # from these outwards, a value is an undeclared code for no data
 # How µg/m³ is spelt, once all but letters and digits are gone.
 UNITS = ("ugm3", "µgm3", "μgm3", "μgm³", "µgm³", "microgramm3", "microgramsm3", "unknown", "")
 
@@ -61,7 +61,7 @@ class CubeFile:
         values = stored[tuple(wanted[self._order.index(position)] for position in range(3))]
         values = np.ma.filled(values.astype(np.float32, copy=False), np.nan).transpose(self._order)
         if "pm25grid_format" not in self.attributes:
-            values[(values <= IMPOSSIBLE[0]) | (values >= IMPOSSIBLE[1])] = np.nan
+            values[(values <= LOWEST) | (values >= HIGHEST)] = np.nan  # undeclared codes for no data
         return np.flip(values, tuple(axis for axis, flipped in enumerate(self._flipped, 1) if flipped))
 
     def mask(self) -> np.ndarray:

@@ -26,7 +26,7 @@ from pm25grid.monitors.sufficiency import require_stations
 from pm25grid.predictors.features import Features
 from pm25grid.stages.covariates import Scaling, fit_scaling
 from pm25grid.stages.impute import Imputed, Learner, site_days
-from pm25grid.stages.model import FLOOR, Blend, Inputs, Parts, YearModel, trust
+from pm25grid.stages.model import FLOOR, KRIGED_PREDICTORS, Blend, Inputs, Parts, YearModel, trust
 from pm25grid.validation.folds import deal_stations
 from pm25grid.validation.intervals import fit_annual_errors, fit_daily_errors
 from pm25grid.validation.scores import score_table
@@ -137,6 +137,7 @@ class Training:
         static = self.lags.at(self.xy, self.station) if self.lags else {}
         if self.background:
             static["hotspot"] = self.hotspot[None]
+        _refuse_shared_names([*self.features.names, *static, *(f"kriged_{name}" for name in KRIGED_PREDICTORS)])
         self.kriging: Kriging | None
         self.kriging, kriged = self._krige(self.scaling) if settings.kriging else (None, None)
         self.inputs = Inputs.of(self.features, static, self.hotspot, self.distance, self.kriging, kriged)
@@ -176,9 +177,10 @@ class Training:
         # judged worse than it is. The correction is therefore tested on weeks that it has not seen either.
         splits = [[(True, True)], [(odd, ~odd), (~odd, odd)] if odd.any() else [(True, True)]]
         for prediction, task, halves in zip(predictions, self.tasks, splits, strict=False):
+            usual = mean_of_known(task.target[self.rows])
             for group, (learnt, tested) in product(groups, halves):
                 training, rows = self.rows & ~group & learnt, wanted & group & tested
-                prediction[rows] = mean_of_known(task.target[self.rows])
+                prediction[rows] = usual
                 if rows.any() and training.any():
                     forest = self._grow(task, training, trees).forest
                     day, site = np.nonzero(rows)
@@ -266,6 +268,11 @@ class Training:
             return float((count * own + FEW_STATIONS * shortfall(rows)) / (count + FEW_STATIONS))
 
         return replace(blend, smearing=smearing(~self.hotspot), hotspot_smearing=smearing(self.hotspot))
+
+
+def _refuse_shared_names(names: list[str]) -> None:
+    if taken := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"Two predictors are called '{taken[0]}'; one may be built in. Rename yours in the config.")
 
 
 def _importances(inputs: Inputs, fits: list[Fit], blend: Blend) -> pd.DataFrame:

@@ -82,11 +82,6 @@ class Inputs:
         kriged: Kriged | None,
     ) -> Self:
         shape = len(features.days), len(features.places)
-        names = [*features.names, *static, *(f"kriged_{name}" for name in KRIGED_PREDICTORS)]
-        if taken := [name for name in names if names.count(name) > 1]:
-            raise InputError(
-                f"Two predictors are called '{taken[0]}'; one may be built in. Rename yours in the config."
-            )
         columns = dict(zip(features.names, features.columns, strict=True))
         columns |= {name: Column.of(values, *shape) for name, values in static.items()}
         flag = hotspot[None].astype(np.float32)

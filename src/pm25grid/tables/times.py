@@ -180,10 +180,10 @@ def _days(
             stop(telling & (order != its_order), f"has the day and month in another order than '{other}'. {remedy}")
     days = day_first if order == "day_first" else month_first
     stop(filled & np.isnat(days), f"is not a date in the column's order, {order}. Write dates as 2020-01-31.")
-    short = np.array(
+    two_digit_year = np.array(
         [bool(re.search(r"(?<!\d)\d\d$", cell) and not _YEAR_FIRST.fullmatch(cell)) for cell in written], bool
     )
-    stop(short & (days > np.datetime64("today") + 366), "could be in either century. Write the year in full.")
+    stop(two_digit_year & (days > np.datetime64("today") + 366), "could be in either century. Write the year in full.")
     return days[codes]
 
 
