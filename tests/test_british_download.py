@@ -77,6 +77,12 @@ def test_the_british_config_runs_from_an_empty_cache_and_downloads_once(tmp_path
         assert not [step for step in pending if "download" in step or "read" in step]
         printed += project.run("--cores", "2")
         assert [len(files.requests), len(store.calls), len(nasa.requests)] == requests
+
+        monitors = set(project.config["monitors"])
+        fetched = {step.split()[-1] for step in project.pending("--years", "2020", "--refetch") if "download" in step}
+        assert fetched == monitors
+        printed += project.run("--years", "2020", "--refetch", "--download-only")
+        assert len(files.requests) > requests[0] and [len(store.calls), len(nasa.requests)] == requests[1:]
         assert not proxy.requests
 
     assert not np.array_equal(project.values(2020), first, equal_nan=True)
