@@ -24,6 +24,7 @@ from pm25grid.outputs.report.build import MAP_BYTES
 from pm25grid.outputs.report.frames import Coarsening
 from pm25grid.outputs.report.study import Year
 from pm25grid.outputs.summaries import write_summaries
+from pm25grid.outputs.support import Support
 from pm25grid.outputs.variables import DAILY
 
 BOX = Grid("EPSG:27700", 1000.0, (0.0, 0.0, 660_000.0, 1_225_000.0))
@@ -58,12 +59,11 @@ def generated_land(rng: np.random.Generator) -> Grid:
     return Grid(BOX.crs, BOX.resolution, BOX.bounds, height >= np.sort(height, None)[-LAND_CELLS])
 
 
-def generated_year(
-    grid: Grid, days: int, rng: np.random.Generator
-) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+def generated_year(grid: Grid, days: int, rng: np.random.Generator) -> tuple[dict[str, np.ndarray], Support]:
     """Weather-sized patterns, fixed towns, and 3% of noise from cell to cell, as a forest leaves it."""
     cells = grid.cells
-    distance = KDTree(rng.choice(grid.places.xy, 200)).query(grid.places.xy)[0] / 1000
+    monitors = rng.choice(grid.places.xy, 200)
+    distance = KDTree(monitors).query(grid.places.xy)[0] / 1000
     patterns = np.array([smooth(rng, scale).ravel()[cells] for scale in [300] * 12 + [50] * 12])
     strength = np.repeat([0.1, 0.035], 12)
     towns = 0.08 * smooth(rng, 4).ravel()[cells] + 0.03 * rng.standard_normal(len(cells))
@@ -78,7 +78,7 @@ def generated_year(
         "pm25_lower": np.maximum((pm25 + 3) / spread - 3, 0),
         "pm25_upper": (pm25 + 3) * spread - 3,
     }
-    return block, {"monitor_distance": distance, "extrapolated": distance > 60}
+    return block, Support(monitors, np.full(days, len(monitors)), distance > 60)
 
 
 def write_plainly(path: Path, grid: Grid, block: dict[str, np.ndarray]) -> None:
@@ -128,14 +128,14 @@ def main() -> None:
     else:
         grid = generated_land(rng)
     days = days_between("2020-01-01", "2020-12-31")
-    block, layers = generated_year(grid, len(days), rng)
+    block, support = generated_year(grid, len(days), rng)
     print(f"{len(grid.cells):,} cells, {len(days)} days, generated mean {block['pm25'].mean():.1f} µg/m³")
 
     with tempfile.TemporaryDirectory() as folder:
         path, plain, totals = Path(folder, "2020", "pm25_2020.nc"), Path(folder, "plain.nc"), []
         times = {
             "write the cube": timed(
-                lambda: totals.append(write_cube(path, grid, days, [block], layers, PROVENANCE, arguments.threads))
+                lambda: totals.append(write_cube(path, grid, days, [block], support, PROVENANCE, arguments.threads))
             ),
             "write its concentrations with netCDF4": timed(lambda: write_plainly(plain, grid, block)),
             "write the summaries": timed(lambda: write_summaries(totals[0], folder, lambda mean, _: (mean, mean))),

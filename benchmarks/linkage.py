@@ -36,8 +36,8 @@ def write_cubes(folder: Path, grid: Grid, years: int) -> None:
         if path.exists():
             continue
         if original == path:
-            block, layers = generated_year(grid, len(days), np.random.default_rng(year))
-            write_cube(path, grid, days, [block], layers, PROVENANCE)
+            block, support = generated_year(grid, len(days), np.random.default_rng(year))
+            write_cube(path, grid, days, [block], support, PROVENANCE)
             continue
         shutil.copyfile(original, path)
         with netCDF4.Dataset(path, "r+") as cube:

@@ -7,7 +7,9 @@ from pm25grid.layers import load_arrays, load_layers
 from pm25grid.monitors.network import Monitors
 from pm25grid.outputs.cube import write_aod, write_cube
 from pm25grid.outputs.summaries import write_summaries
+from pm25grid.outputs.support import Support
 from pm25grid.predictors.features import build_features
+from pm25grid.stages.impute import Imputed
 from pm25grid.stages.model import YearModel
 from pm25grid.workflow.assembly import gather_provenance, write_aod_example, write_tables
 from pm25grid.workflow.job import running
@@ -17,27 +19,19 @@ DESCRIBED_CELLS = 100_000  # at once, which bounds the memory
 with running(snakemake) as job:
     year, grid, results = snakemake.wildcards.year, job.grid, job.folder / "results"
     results.mkdir()
-    monitors = Monitors.load(job.input("monitors"))
-    write_tables(job, monitors, results)
+    monitors, imputed = Monitors.load(job.input("monitors")), Imputed.load(job.input("imputed"))
+    write_tables(job, monitors, imputed, results)
     provenance = gather_provenance(job, monitors, results)
 
     model = YearModel.load(job.input("model") / "model")
     static = [layer for layer in load_layers(*job.inputs["layers"]) if layer.starts is None]
     settings = FeatureSettings(**job.recipe["features"])
     blocks = (grid.places[first : first + DESCRIBED_CELLS] for first in range(0, len(grid.cells), DESCRIBED_CELLS))
-    described = [
-        model.describe(build_features(static, each, job.days[:1], settings, grid.resolution)) for each in blocks
-    ]
-    distance, unlike = map(np.concatenate, zip(*described, strict=True))
-    totals = write_cube(
-        results / f"pm25_{year}.nc",
-        grid,
-        job.days,
-        map(load_arrays, job.inputs["chunks"]),
-        {"monitor_distance": distance, "extrapolated": unlike},
-        provenance,
-        job.threads,
-    )
+    described = (build_features(static, each, job.days[:1], settings, grid.resolution) for each in blocks)
+    unlike = np.concatenate([model.parts.scaling.extrapolated(each) for each in described])
+    support = Support(model.parts.monitors, (np.isfinite(imputed.usable) & ~imputed.imputed).sum(1), unlike)
+    chunks = map(load_arrays, job.inputs["chunks"])
+    totals = write_cube(results / f"pm25_{year}.nc", grid, job.days, chunks, support, provenance, job.threads)
     write_summaries(totals, results, model.annual_interval)
 
     if filled_aod := [load_arrays(chunk) for chunk in job.inputs["filled_aod"]]:

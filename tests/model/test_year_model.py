@@ -59,7 +59,7 @@ def test_the_default_beats_the_paper_against_the_truth_in_remote_cells_too(study
 
 
 def test_intervals_hold_the_truth_and_widen_with_the_value_and_the_distance(study, model, predicted):
-    truth, distance = study.truth(), model.describe(study.features(study.land))[0]
+    truth, distance = study.truth(), nearest_distance(study.land.xy, model.parts.monitors)
     assert ((predicted.lower <= truth) & (truth <= predicted.upper)).mean() > 0.94
     width = predicted.upper - predicted.lower
     assert spearmanr(predicted.pm25.mean(1), width.mean(1))[0] > 0.7
@@ -165,10 +165,10 @@ def test_cells_unlike_any_monitors_are_marked(study, model):
     def elevation(places):
         return next(each for each in study.features(places).features if each.name == "elevation").column.expand()[0]
 
-    unlike = model.describe(study.features(study.land))[1]
+    unlike = model.parts.scaling.extrapolated(study.features(study.land))
     higher = elevation(study.land) > 1.15 * elevation(study.monitors.cells).max()
     assert higher.any() and unlike[higher].all() and unlike.mean() < 0.5
-    assert not model.describe(study.features(study.monitors.cells))[1].any()
+    assert not model.parts.scaling.extrapolated(study.features(study.monitors.cells)).any()
 
 
 def test_too_few_monitors_are_an_error(study):

@@ -16,6 +16,7 @@ from pm25grid.grid import Grid
 from pm25grid.outputs.cube import write_aod, write_cube
 from pm25grid.outputs.provenance import public
 from pm25grid.outputs.summaries import summary_names
+from pm25grid.outputs.support import Support
 
 DAYS = days_between("2020-01-20", "2020-03-05")
 
@@ -40,18 +41,24 @@ def test_any_cube_reads_back_unclipped(tmp_path_factory, rows, columns, length, 
     grid = Grid("EPSG:32632", 500.0, (5e5, 5e6, 5e5 + 500 * columns, 5e6 + 500 * rows), mask)
     names = ("pm25", "pm25_lower", "pm25_upper")
     block = {name: rng.uniform(-0.1 * level, level, (length, mask.sum())).astype("f4") for name in names}
+    monitors = rng.uniform([4e5, 4.9e6], [6e5, 5.1e6], (3, 2))
+    support = Support(monitors, rng.integers(0, 4, length), rng.random(mask.sum()) < 0.5)
+    distance = np.min([np.hypot(*(grid.places.xy - monitor).T) for monitor in monitors], 0) / 1000
     layers = {
-        "monitor_distance": rng.uniform(0, 5000, mask.sum()),
-        "extrapolated": rng.random(mask.sum()) < 0.5,
+        "monitor_distance_band": sum(distance >= edge for edge in (2, 5, 10, 20, 50, 100)),
+        "extrapolated": support.extrapolated,
     }
     blocks = [{name: each[day : day + 32] for name, each in block.items()} for day in range(0, length, 32)]
     path = tmp_path_factory.mktemp("cube") / "cube.nc"
-    write_cube(path, grid, DAYS[:length], blocks, layers, PROVENANCE, threads)
+    write_cube(path, grid, DAYS[:length], blocks, support, PROVENANCE, threads)
     with xr.open_dataset(path) as cube:
         for name in names:
             assert_stored(cube[name], grid.to_raster(block[name]), 0.05)
         for name, values in layers.items():
             assert_stored(cube[name], grid.to_raster(np.tile(values.astype(float), (length, 1))), 0.1)
+        assert cube["monitor_distance_band"].flag_meanings.split()[1::5] == ["2_to_5_km", "over_100_km"]
+        assert np.array_equal(cube["monitors_measuring"], support.measuring)
+        assert json.loads(cube.pm25grid_monitors) == sorted(monitors.tolist())
 
 
 def test_position_dates_and_crs_reach_xarray(tmp_path):
@@ -80,13 +87,13 @@ def test_years_open_together(tmp_path):
 @pytest.mark.parametrize("fault", ["missing value", "short", "ragged"])
 def test_a_faulty_year_leaves_no_file(tmp_path, fault):
     grid = island()
-    block, layers = fields(grid, DAYS)
+    block, support = fields(grid, DAYS)
     cuts = {"missing value": [slice(None)], "short": [slice(32)], "ragged": [slice(10), slice(10, None)]}[fault]
     if fault == "missing value":
         block["pm25_upper"][40, 7] = np.nan
     blocks = [{name: values[cut] for name, values in block.items()} for cut in cuts]
     with pytest.raises(ValueError, match=r"missing|block"):
-        write_cube(tmp_path / "cube.nc", grid, DAYS, blocks, layers, PROVENANCE)
+        write_cube(tmp_path / "cube.nc", grid, DAYS, blocks, support, PROVENANCE)
     assert not list(tmp_path.iterdir())
 
 

@@ -59,12 +59,14 @@ def test_cf_compliance(year, name):
     assert findings(year[0].with_name(f"{name}_2020.nc"), "cf:1.8") == []
 
 
-@pytest.mark.parametrize(
-    ("name", "unnamed"), [("pm25", ["monitor_distance"]), ("monthly", ["days_above_guideline"]), ("aod", [])]
-)
-def test_acdd_compliance_but_for_quantities_that_cf_has_no_name_for(year, name, unnamed):
-    assert findings(year[0].with_name(f"{name}_2020.nc"), "acdd:1.3") == [
-        (f'variable "{variable}" missing the following attributes:', ["standard_name"]) for variable in unnamed
+@pytest.mark.parametrize("name", ["pm25", "aod"])
+def test_acdd_compliance_of_cubes(year, name):
+    assert findings(year[0].with_name(f"{name}_2020.nc"), "acdd:1.3") == []
+
+
+def test_acdd_compliance_of_summaries_but_for_a_count_that_cf_has_no_name_for(year):
+    assert findings(year[0].with_name("monthly_2020.nc"), "acdd:1.3") == [
+        ('variable "days_above_guideline" missing the following attributes:', ["standard_name"])
     ]
 
 

@@ -6,6 +6,7 @@ from pm25grid.days import days_between
 from pm25grid.grid import Grid
 from pm25grid.outputs.cube import write_cube
 from pm25grid.outputs.summaries import write_summaries
+from pm25grid.outputs.support import Support
 
 PROVENANCE = {
     "preset": "default",
@@ -37,14 +38,15 @@ def fields(grid, days, seed=0):
     daily = np.random.default_rng(seed).uniform(1, 12, (len(days), 1))
     pm25 = (daily + 0.131 * row + 0.053 * column).astype(np.float32)
     block = {"pm25": pm25, "pm25_lower": pm25 * 0.6, "pm25_upper": pm25 * 1.5}
-    return block, {"monitor_distance": np.hypot(row, column), "extrapolated": row > column + 20}
+    corner = np.array([[grid.x[0], grid.y[0]]])
+    return block, Support(corner, np.arange(len(days)) % 7, row > column + 20)
 
 
 def write_year(folder, first, last, grid=None, seed=0, **provenance):
     """A cube and its summaries in `folder`. Returns the cube's path and its PM2.5 as rasters."""
     grid, days = grid or island(), days_between(first, last)
-    block, layers = fields(grid, days, seed)
+    block, support = fields(grid, days, seed)
     path = folder / f"pm25_{first[:4]}.nc"
-    totals = write_cube(path, grid, days, [block], layers, PROVENANCE | provenance)
+    totals = write_cube(path, grid, days, [block], support, PROVENANCE | provenance)
     write_summaries(totals, folder, lambda mean, distance: (mean - 1, mean + 1 + distance / 100))
     return path, grid.to_raster(block["pm25"])

@@ -11,8 +11,10 @@ import numpy as np
 from pm25grid.days import month
 from pm25grid.grid import Grid
 from pm25grid.outputs.provenance import provenance_attributes
+from pm25grid.outputs.support import Support, monitor_distance
 from pm25grid.outputs.tiles import slabs, writing_netcdf
-from pm25grid.outputs.variables import DAILY, DAILY_GUIDELINE, EXTRAPOLATED, MONITOR_DISTANCE, Variable, flag
+from pm25grid.outputs.variables import DAILY, DAILY_GUIDELINE, DISTANCE_BAND, EXTRAPOLATED, MEASURING, Variable, flag
+from pm25grid.validation.bands import distance_band
 
 logger = logging.getLogger(__name__)
 
@@ -36,22 +38,28 @@ def write_cube(
     grid: Grid,
     days: np.ndarray,
     blocks: Blocks,
-    cell_layers: dict[str, np.ndarray],
+    support: Support,
     provenance: dict[str, Any],
     threads: int = 1,
 ) -> Totals:
     """Each block is the next run of days as (days, cells), a multiple of 16 days but for the last."""
     shared = provenance_attributes(provenance)
-    attributes = shared | {
-        "title": "Daily PM2.5",
-        "summary": "Daily mean PM2.5 near the ground in each cell, with a 95% prediction interval.",
-        "id": f"pm25_{days[0].astype('datetime64[Y]')}_{provenance['fingerprint']}",
-        "time_coverage_resolution": "P1D",
-    }
-    pm25, layers = DAILY[0], (MONITOR_DISTANCE, EXTRAPOLATED)
+    attributes = (
+        shared
+        | support.attributes
+        | {
+            "title": "Daily PM2.5",
+            "summary": "Daily mean PM2.5 near the ground in each cell, with a 95% prediction interval.",
+            "id": f"pm25_{days[0].astype('datetime64[Y]')}_{provenance['fingerprint']}",
+            "time_coverage_resolution": "P1D",
+        }
+    )
+    pm25, distance = DAILY[0], monitor_distance(attributes, grid.places.xy)
+    layers = {DISTANCE_BAND: distance_band(distance), EXTRAPOLATED: support.extrapolated}
+    series = {MEASURING: support.measuring}
     sums, above = np.zeros((12, len(grid.cells))), np.zeros((12, len(grid.cells)), np.uint8)
     months, guideline = month(days) - 1, round(DAILY_GUIDELINE / pm25.step)
-    with writing_netcdf(path, grid, _spans(days), [*DAILY, *layers], attributes, threads) as writer:
+    with writing_netcdf(path, grid, _spans(days), [*DAILY, *layers], attributes, threads, series) as writer:
         for start, slab in slabs(blocks, len(days), len(grid.cells)):
             for variable in DAILY:
                 writer.write(variable, start, slab[variable.name])
@@ -59,9 +67,9 @@ def write_cube(
                 sums[index] += steps
                 above[index] += steps > guideline
             logger.info("%d of %d days written", start + len(slab["pm25"]), len(days))
-        for variable in layers:
-            writer.repeat(variable, cell_layers[variable.name])
-    return Totals(grid, days, shared, cell_layers["monitor_distance"], sums * pm25.step, above)
+        for variable, values in layers.items():
+            writer.repeat(variable, values)
+    return Totals(grid, days, shared, distance, sums * pm25.step, above)
 
 
 def write_aod(
@@ -81,7 +89,7 @@ def write_aod(
     variables = [
         Variable("aod_047", 0.001, {"long_name": "aerosol optical depth at 470 nm"} | optical),
         Variable("aod_055", 0.001, {"long_name": "aerosol optical depth at 550 nm"} | optical),
-        flag("observed", "whether a satellite saw the cell that day", "filled observed"),
+        flag("observed", "whether a satellite saw the cell that day", ["filled", "observed"]),
     ]
     attributes = provenance_attributes(provenance) | {
         "title": "Gap-filled daily aerosol optical depth",

@@ -19,9 +19,14 @@ HEIGHT = 2.0  # metres; nominal, as inlets differ
 
 
 def create_netcdf(
-    path: Path, grid: Grid, spans: np.ndarray, variables: Sequence[Variable], attributes: dict[str, Any]
+    path: Path,
+    grid: Grid,
+    spans: np.ndarray,
+    variables: Sequence[Variable],
+    attributes: dict[str, Any],
+    series: dict[Variable, np.ndarray],
 ) -> None:
-    """`spans` is (steps, 2): each step's first day, and the day after its last."""
+    """`spans` is (steps, 2): each step's first day, and the day after its last. `series` have a value a step."""
     sizes = {"time": len(spans), "y": grid.shape[0], "x": grid.shape[1]}
     with netCDF4.Dataset(path, "w") as file:
         for name, size in (sizes | {"bnds": 2}).items():
@@ -39,6 +44,8 @@ def create_netcdf(
             )
             packing = {"scale_factor": variable.step} if variable.step != 1 else {}
             stored.setncatts(variable.attributes | packing | {"grid_mapping": "crs", "coordinates": "lat lon"})
+        for variable, values in series.items():
+            _add(file, variable.name, ("time",), variable.pack(values), **variable.attributes)
         extent = _add_time(file, spans) | _add_space(file, grid)
         title = ("GENERATED DATA: " if attributes["generated"] == "true" else "") + attributes["title"]
         file.setncatts(

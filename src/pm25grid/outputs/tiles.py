@@ -63,9 +63,10 @@ def writing_netcdf(
     variables: Sequence[Variable],
     attributes: dict[str, Any],
     threads: int = 1,
+    series: dict[Variable, np.ndarray] | None = None,
 ) -> Iterator[TileWriter]:
     with writing(path) as partial:
-        create_netcdf(partial, grid, spans, variables, attributes)
+        create_netcdf(partial, grid, spans, variables, attributes, series or {})
         # Nobody else knows this name, and many cluster file systems have no locks.
         with h5py.File(partial, "r+", locking=False) as file, ThreadPoolExecutor(threads) as pool:
             yield TileWriter(file, grid, pool)

@@ -1,9 +1,12 @@
 """What the NetCDF files hold, and how it is packed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
+from pm25grid.validation.bands import DISTANCE_BANDS
 
 FORMAT = 1
 # The World Health Organization's 2021 guidelines for PM2.5, in µg/m³.
@@ -48,29 +51,36 @@ def concentrations(mean: str, step: float) -> tuple[Variable, Variable, Variable
     )
 
 
-def flag(name: str, long_name: str, meanings: str) -> Variable:
+def flag(name: str, long_name: str, meanings: Sequence[str]) -> Variable:
     attributes = {
         "long_name": long_name,
         "standard_name": "status_flag",
-        "flag_values": np.array([0, 1], np.int8),
-        "flag_meanings": meanings,
+        "flag_values": np.arange(len(meanings), dtype=np.int8),
+        "flag_meanings": " ".join(meanings),
         "coverage_content_type": "qualityInformation",
     }
     return Variable(name, 1, attributes, "i1")
 
 
 DAILY = concentrations("daily mean", 0.05)
-MONITOR_DISTANCE = Variable(
-    "monitor_distance",
-    0.1,
-    {
-        "long_name": "distance to the nearest monitor that informed the year",
-        "units": "km",
-        "coverage_content_type": "qualityInformation",
-    },
+# CF has no standard name for a distance, and ACDD wants one on every quantity. The scores go by these bands too.
+DISTANCE_BAND = flag(
+    "monitor_distance_band",
+    "band of the distance to the nearest monitor that informed the year",
+    [band.replace("-", "_to_").replace(" ", "_") for band in DISTANCE_BANDS],
 )
 EXTRAPOLATED = flag(
-    "extrapolated", "whether the cell is unlike every monitored cell", "like_monitored_cells extrapolated"
+    "extrapolated", "whether the cell is unlike every monitored cell", ["like_monitored_cells", "extrapolated"]
+)
+MEASURING = Variable(
+    "monitors_measuring",
+    1,
+    {
+        "long_name": "monitors whose measured PM2.5 informed the day",
+        "standard_name": "number_of_observations",
+        "units": "1",
+        "coverage_content_type": "qualityInformation",
+    },
 )
 DAYS_ABOVE = Variable(
     "days_above_guideline",

@@ -134,11 +134,6 @@ class YearModel:
         pm25 = self.parts.blend.pm25(forests, inputs.kriged, hotspot)
         return pm25, self.parts.daily_errors.scale(inputs.error_signs(pm25, self.parts.annual_errors.cushion))
 
-    def describe(self, features: Features) -> tuple[np.ndarray, np.ndarray]:
-        """Each cell's distance to a monitor in km, and whether it is unlike all the monitors' cells."""
-        distance = nearest_distance(features.places.xy, self.parts.monitors)
-        return distance.astype(np.float32), self.parts.scaling.extrapolated(features)
-
     def annual_interval(self, mean: np.ndarray, distance_km: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The 95% interval of a cell's mean over the whole period."""
         return self.parts.annual_errors.interval(mean, distance_km)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pm25grid.days import month
+from pm25grid.validation.bands import DISTANCE_BANDS, distance_band
 
 LABELS = ("stage", "method", "scheme", "subset", "component")
 THRESHOLDS = (15, 25)  # µg/m³
@@ -15,8 +16,6 @@ SCORES = (
     *(f"{skill}_{limit}" for limit in THRESHOLDS for skill in ("hit_rate", "false_alarms")),
 )
 SEASONS = ("winter", "spring", "summer", "autumn")  # December to February comes first
-DISTANCE_EDGES = (0, 2, 5, 10, 20, 50, 100, np.inf)  # km
-DISTANCE_BANDS = ("0-2 km", "2-5 km", "5-10 km", "10-20 km", "20-50 km", "50-100 km", "over 100 km")
 
 
 def score(observed: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
@@ -72,11 +71,6 @@ def score_table(predictions: pd.DataFrame, *, stage: int, method: str, scheme: s
         if rows.any()
         for component, scores in _components(site[rows], {name: arrays[name][rows] for name in names})
     )
-
-
-def distance_band(distance_km: np.ndarray) -> np.ndarray:
-    """Positions in DISTANCE_BANDS."""
-    return np.digitize(distance_km, DISTANCE_EDGES[1:-1])
 
 
 def _subsets(predictions: pd.DataFrame) -> Iterator[tuple[str, np.ndarray]]:

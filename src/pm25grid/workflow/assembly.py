@@ -16,8 +16,7 @@ from pm25grid.workflow.headline import headline_scores
 from pm25grid.workflow.job import Job
 
 
-def write_tables(job: Job, monitors: Monitors, results: Path) -> None:
-    imputed = Imputed.load(job.input("imputed"))
+def write_tables(job: Job, monitors: Monitors, imputed: Imputed, results: Path) -> None:
     scored = [*job.inputs["aod_model"], job.input("model"), job.input("validation")]
     scores = join_scores(imputed.scores, *(pd.read_parquet(folder / "scores.parquet") for folder in scored))
     write_table(scores, results / "scores.csv")

@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from pm25grid.validation.scores import DISTANCE_BANDS, SEASONS, distance_band, score, score_interval
+from pm25grid.validation.bands import DISTANCE_BANDS, distance_band
+from pm25grid.validation.scores import SEASONS, score, score_interval
 
 # With fewer monitor-days a group's scores are mostly chance.
 FEWEST_DAYS = 200

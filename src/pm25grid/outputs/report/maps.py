@@ -16,7 +16,7 @@ from scipy.ndimage import uniform_filter
 from pm25grid.grid import Grid
 from pm25grid.outputs.report.study import Study
 from pm25grid.outputs.report.style import BLUE, GREY, ORANGE, PALE, PM25, POLLUTION, WIDTH, new_figure
-from pm25grid.validation.scores import DISTANCE_EDGES
+from pm25grid.validation.bands import DISTANCE_EDGES
 
 Box = tuple[float, float, float, float]  # xmin, ymin, xmax, ymax
 INSET_METRES = 60_000

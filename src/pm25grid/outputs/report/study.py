@@ -14,6 +14,7 @@ from pm25grid.grid import Grid
 from pm25grid.outputs.headline import score_row
 from pm25grid.outputs.netcdf import CHUNK, describe_span
 from pm25grid.outputs.report.frames import Coarsening, encode
+from pm25grid.outputs.support import monitor_distance
 
 # Read as text even where they look like numbers or "NA".
 _TEXT_COLUMNS = dict.fromkeys(["site_id", "name", "network", "predictor"], str)
@@ -65,7 +66,7 @@ class Year:
 
     @cached_property
     def distance(self) -> np.ndarray:
-        return self.layer("monitor_distance")
+        return monitor_distance(self.attributes, self.grid.places.xy)
 
     @cached_property
     def extrapolated(self) -> np.ndarray:
