@@ -24,7 +24,7 @@ from pm25grid.sources.registry import build_source
 BRITAIN = Grid("EPSG:27700", 1000, (0, 0, 660_000, 1_230_000))
 DAYS = days_between("2016-03-01", "2016-03-31")
 LIMIT, GOAL = 1.5, 1.2
-REPEATS = 7
+LEAST_TURNS, LEAST_SECONDS = 7, 0.5  # a read of a millisecond needs many turns to meet a quiet one
 
 # Unit, mean, and the spread from pixel to pixel.
 VARIABLES = {
@@ -150,10 +150,11 @@ def measure(name: str, folder: Path) -> tuple[float, float]:
     generate(path, case)
     source = build_source({"source": name} | ({"crs": POLAR} if case.projection == POLAR else {}))
     window = needed_window(case, source.margin)
-    turns = [
-        (seconds(lambda: decompress(path, case, window)), seconds(lambda: source.read([path], BRITAIN, DAYS)))
-        for _ in range(REPEATS)
-    ]
+    turns: list[tuple[float, float]] = []
+    while len(turns) < LEAST_TURNS or np.sum(turns) < LEAST_SECONDS:
+        turns.append(
+            (seconds(lambda: decompress(path, case, window)), seconds(lambda: source.read([path], BRITAIN, DAYS)))
+        )
     bare, ours = np.min(turns, 0)
     return bare, ours
 

@@ -134,9 +134,9 @@ class Grid:
         xmin, ymin, xmax, ymax = self.bounds
         return Grid(self.crs, self.resolution, (xmin - extra, ymin - extra, xmax + extra, ymax + extra))
 
-    def bounds_in(self, crs: str) -> tuple[float, float, float, float]:
-        """The box around the grid in another CRS: west, south, east, north."""
-        return _transformer(self.crs, crs).transform_bounds(*self.bounds, densify_pts=101)
+    def bounds_in(self, crs: str, points: int = 101) -> tuple[float, float, float, float]:
+        """The box around the grid in another CRS: west, south, east, north. Each side is followed at `points`."""
+        return _transformer(self.crs, crs).transform_bounds(*self.bounds, densify_pts=points)
 
     def save(self, path: Path | str) -> None:
         with writing(path) as partial, partial.open("wb") as file:

@@ -4,6 +4,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
+import netCDF4
 import numpy as np
 import pytest
 import xarray as xr
@@ -17,6 +18,7 @@ from pm25grid.days import days_between
 from pm25grid.errors import InputError
 from pm25grid.grid import LONLAT, Grid
 from pm25grid.sources.reanalysis import daily, piece
+from pm25grid.sources.reanalysis.stamps import read_stamps
 from pm25grid.sources.registry import build_source
 
 LONDON = Grid("EPSG:27700", 1000, (512000, 155000, 544000, 209000))
@@ -294,3 +296,34 @@ def test_a_grid_across_180_degrees(tmp_path):
 def test_impossible_settings(settings, message):
     with pytest.raises(ValidationError, match=message):
         build_source(settings)
+
+
+def stamps_of(numbers, dtype="f8", **attributes):
+    with netCDF4.Dataset("times.nc", "w", diskless=True) as file:
+        file.createDimension("time", len(numbers))
+        time = file.createVariable("time", dtype, ("time",), fill_value=attributes.pop("_FillValue", None))
+        time.setncatts(attributes)
+        time[:] = numbers
+        return read_stamps(file, time, "times.nc")
+
+
+@given(
+    unit=st.sampled_from(["seconds", "minutes", "hours", "days"]),
+    origin=st.sampled_from(
+        ["1970-01-01", "1900-1-1 0:0:0", "0001-01-01", "2020-03-01 12:30", "2016-01-01 00:00 +01:00"]
+    ),
+    calendar=st.sampled_from(["standard", "proleptic_gregorian"]),
+    moments=st.lists(
+        st.datetimes(np.datetime64("1950-01-01T00").item(), np.datetime64("2100-01-01T00").item()), min_size=1
+    ),
+)
+def test_times_in_any_units_come_back_to_the_minute(unit, origin, calendar, moments):
+    minutes, units = np.array(moments, "datetime64[m]"), f"{unit} since {origin}"
+    numbers = netCDF4.date2num(minutes.tolist(), units, calendar)
+    assert np.array_equal(stamps_of(numbers, units=units, calendar=calendar), minutes)
+
+
+@pytest.mark.parametrize(("dtype", "marks"), [("f8", {}), ("i4", {}), ("i8", {}), ("i4", {"_FillValue": -1})])
+def test_an_empty_time_is_refused(dtype, marks):
+    with pytest.raises(InputError, match="some are empty"):
+        stamps_of(np.ma.array([0, 1], mask=[False, True]), dtype, units="hours since 2020-01-01", **marks)

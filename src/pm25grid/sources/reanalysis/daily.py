@@ -1,5 +1,6 @@
 """From a series' records to layers."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
@@ -48,7 +49,7 @@ def reduce(selections: Sequence[Selection], combine: Callable[..., Sequence[np.n
             raise InputError(
                 f"{first.series.subject} is on another grid than '{other.series.name}'. Supply both on one."
             )
-    steps = max(BLOCK // (first.k * int(np.prod(first.pixels.shape))), 1)
+    steps = max(BLOCK // (first.k * math.prod(first.pixels.shape)), 1)
     total = sum(len(records) for _, records in first.runs) // first.k
     results: list[np.ndarray] = []
     for number, blocks in enumerate(zip(*(each.blocks(steps) for each in selections), strict=True)):

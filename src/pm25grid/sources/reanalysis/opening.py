@@ -32,9 +32,8 @@ class Shelf:
         self._unpacked: list[Path] = []
 
     def members(self, file: Path) -> list[Member]:
-        if _signature(file, str(file)).startswith(b"PK"):
-            return self._unpack(file)
-        return [_checked(Member(str(file), file))]
+        member = Member(str(file), file)
+        return self._unpack(file) if _checked_signature(member).startswith(b"PK") else [member]
 
     def dataset(self, member: Member) -> netCDF4.Dataset:
         dataset = self._open.pop(member, None)
@@ -68,19 +67,17 @@ class Shelf:
             raise InputError(f"{file} is a broken zip archive ({error}). {AGAIN}") from error
         if not members:
             raise InputError(f"{file} is a zip archive without a .nc file. Name NetCDF files in `files`.")
-        return [_checked(member) for member in members]
+        for member in members:
+            _checked_signature(member)
+        return members
 
 
-def _signature(path: Path, label: str) -> bytes:
+def _checked_signature(member: Member) -> bytes:
     try:
-        with path.open("rb") as file:
-            return file.read(4)
+        with member.path.open("rb", buffering=0) as file:
+            signature = file.read(4)
     except OSError as error:
-        raise InputError(f"{label} cannot be read: {error.strerror}. Name NetCDF files in `files`.") from error
-
-
-def _checked(member: Member) -> Member:
-    signature = _signature(member.path, member.label)
+        raise InputError(f"{member.label} cannot be read: {error.strerror}. Name NetCDF files in `files`.") from error
     if signature == b"GRIB":
         raise InputError(
             f"{member.label} is GRIB, which pm25grid does not read. Download it as NetCDF, "
@@ -95,4 +92,4 @@ def _checked(member: Member) -> Member:
                 netcdf_file(file, mmap=True).close()
         except (ValueError, IndexError, TypeError) as error:
             raise InputError(f"{member.label} is shorter than its header says. {AGAIN}") from error
-    return member
+    return signature

@@ -9,6 +9,7 @@ import numpy as np
 
 from pm25grid.errors import InputError
 from pm25grid.sources.reanalysis.opening import AGAIN, Member, Shelf
+from pm25grid.sources.reanalysis.reading import values_of
 from pm25grid.sources.reanalysis.window import Window
 
 # Values read at once: the aim, and the most that keeping to the file's chunks may raise it to.
@@ -90,14 +91,10 @@ class Piece:
         if variable.size > SLAB and isinstance(variable.chunking(), list):
             # Each open variable would otherwise hold on to many megabytes that are never used again.
             variable.set_var_chunk_cache(size=0)
-        marks = {"missing_value", "valid_range", "valid_min", "valid_max"} & set(variable.ncattrs())
-        variable.set_auto_mask(bool(marks) or not np.isnan(getattr(variable, "_FillValue", 0)))
-        variable.set_always_mask(False)
         try:
-            stored = variable[tuple(index[name] for name in variable.dimensions)]
+            values = values_of(variable, np.float32, tuple(index[name] for name in variable.dimensions))
         except (RuntimeError, OSError) as error:
             raise InputError(f"{self.subject} cannot be read ({error}). {AGAIN}") from error
-        values = np.ma.filled(stored.astype(np.float32, copy=False), np.nan)
         kept = [name for name in variable.dimensions if isinstance(index[name], slice)]
         order = [name for name in ("expver", self.time_dimension, *window.dimensions) if name in kept]
         values = values.transpose([kept.index(name) for name in order])

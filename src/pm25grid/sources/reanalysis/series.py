@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Self
 
@@ -12,6 +13,7 @@ from pm25grid.errors import InputError
 from pm25grid.grid import Grid
 from pm25grid.sources.reanalysis.opening import Member, Shelf
 from pm25grid.sources.reanalysis.piece import Piece
+from pm25grid.sources.reanalysis.reading import text_of
 from pm25grid.sources.reanalysis.stamps import describe_missing, find_time, read_stamps
 from pm25grid.sources.reanalysis.units import conversion
 from pm25grid.sources.reanalysis.window import Pixels, Placement, Window, find_window
@@ -40,7 +42,8 @@ class Collection:
         self._stamps: dict[tuple[Member, str], np.ndarray] = {}
         self._windows: dict[tuple[Member, tuple[str, ...]], Window] = {}
         self._pixels: list[Pixels] = []
-        self._box_in = cache(region.bounds_in) if region else None
+        # The region has a wide margin, so a rough box will do.
+        self._box_in = cache(partial(region.bounds_in, points=11)) if region else None
 
     def __enter__(self) -> Self:
         return self
@@ -60,7 +63,7 @@ class Collection:
             for member in self._shelf.members(file):
                 variables = self._shelf.dataset(member).variables
                 helpers = " ".join(
-                    str(getattr(each, key, "")) for each in variables.values() for key in ("bounds", "coordinates")
+                    text_of(each, key) for each in variables.values() for key in ("bounds", "coordinates")
                 ).split()
                 for name, variable in variables.items():
                     numeric = getattr(variable.dtype, "kind", "U") in "iuf"
@@ -134,9 +137,9 @@ class Series:
                 f"{self.subject} has no time axis. Supply dated files, or use `source: netcdf` with "
                 "`time: static` for a map that holds for all days."
             )
-        keys = self.stamps.astype(wanted.dtype)
-        order = np.argsort(keys, kind="stable")
-        first, stop = (np.searchsorted(keys[order], wanted.ravel(), side) for side in ("left", "right"))
+        keys = self.stamps.astype(wanted.dtype, copy=False).view(np.int64)
+        order = keys.argsort(kind="stable")
+        first, stop = (keys.searchsorted(wanted.ravel().view(np.int64), side, order) for side in ("left", "right"))
         if (missing := (first == stop).reshape(wanted.shape)).any():
             raise InputError(f"{self.subject} has no data for {describe_missing(wanted, missing)}. {remedy}")
         chosen = order[first]
@@ -180,9 +183,9 @@ class Selection:
 
     def __init__(self, series: Series, owner: np.ndarray, record: np.ndarray, k: int) -> None:
         self.series, self.k = series, k
-        cuts = np.flatnonzero(np.diff(owner)) + 1
-        pieces = [series.pieces[i] for i in owner[np.r_[0, cuts]]]
-        self.runs = list(zip(pieces, np.split(record, cuts), strict=True))
+        cuts = [0, *(np.flatnonzero(owner[1:] != owner[:-1]) + 1).tolist(), len(owner)]
+        self.runs = [(series.pieces[owner[start]], record[start:stop]) for start, stop in pairwise(cuts)]
+        pieces = [piece for piece, _ in self.runs]
         self.pixels = series.collection.window(pieces[0]).pixels
         self.stated_units = self._stated_units(pieces[0])
         for piece in pieces:
@@ -215,7 +218,7 @@ class Selection:
         return (parts[0] if len(parts) == 1 else np.concatenate(parts)).reshape(-1, self.k, *self.pixels.shape)
 
     def _stated_units(self, piece: Piece) -> str:
-        return self.series.collection.hints.units or str(getattr(piece.variable, "units", ""))
+        return self.series.collection.hints.units or text_of(piece.variable, "units")
 
     def _slabs(self) -> Iterator[np.ndarray]:
         collection, units = self.series.collection, self.series.units

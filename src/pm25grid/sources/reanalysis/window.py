@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import netCDF4
@@ -13,6 +14,7 @@ from pyproj.exceptions import CRSError
 from pm25grid.errors import InputError
 from pm25grid.geometry import Geometry, Lattice, Scatter
 from pm25grid.grid import LONLAT, reproject
+from pm25grid.sources.reanalysis.reading import PACKING, text_of
 
 Box = tuple[float, float, float, float]  # west, south, east, north
 
@@ -111,9 +113,9 @@ def _coordinates(dataset: netCDF4.Dataset, variable: netCDF4.Variable) -> dict[s
     for other in dataset.variables.values():
         if other is variable or other.ndim not in (1, 2) or not set(other.dimensions) <= set(variable.dimensions):
             continue
-        clues = {str(getattr(other, key, "")).lower() for key in ("name", "standard_name", "units", "axis")}
+        clues = {other.name.lower(), *(text_of(other, key).lower() for key in ("standard_name", "units", "axis"))}
+        rotated = clues & {"grid_longitude", "grid_latitude", "rlon", "rlat"}
         for kind, names in AXIS_NAMES.items():
-            rotated = clues & {"grid_longitude", "grid_latitude", "rlon", "rlat"}
             if clues & names and (other.ndim == 1 if kind in "xy" else not rotated):
                 found.setdefault(kind, other)
                 break
@@ -167,6 +169,7 @@ def _axes(x: netCDF4.Variable, y: netCDF4.Variable, crs: str, placement: Placeme
 
 def _values(coordinate: netCDF4.Variable) -> np.ndarray:
     coordinate.set_auto_mask(False)
+    coordinate.set_auto_scale(not PACKING.isdisjoint(coordinate.ncattrs()))
     return np.asarray(coordinate[...], float)
 
 
@@ -214,11 +217,12 @@ def _between(axis: np.ndarray, low: float, high: float, name: str, label: str) -
         return order
     steps = np.diff(ordered)
     # An area across 180° falls in two once its longitudes are sorted.
-    for part in np.split(np.arange(len(ordered)), np.flatnonzero(steps > 20 * np.sort(steps)[len(steps) // 2]) + 1):
-        values = ordered[part]
+    breaks = np.flatnonzero(steps > 20 * np.sort(steps)[len(steps) // 2]) + 1
+    for start, stop in pairwise([0, *breaks.tolist(), len(ordered)]):
+        values, part = ordered[start:stop], order[start:stop]
         if len(part) > 1 and 2 * values[0] - values[1] < high and 2 * values[-1] - values[-2] > low:
-            first = min(max(int(np.searchsorted(values, low, "right")) - 1, 0), len(part) - 2)
-            return order[part[first : max(int(np.searchsorted(values, high)) + 1, first + 2)]]
+            first = min(max(int(values.searchsorted(low, "right")) - 1, 0), len(part) - 2)
+            return part[first : max(int(values.searchsorted(high)) + 1, first + 2)]
     raise InputError(
         f"{label} lies outside the grid: '{name}' runs from {ordered[0]:g} to {ordered[-1]:g}, and the grid "
         f"with its margin from {low:g} to {high:g}. Supply files that cover the grid, or correct their CRS."
