@@ -198,3 +198,17 @@ def test_faults_in_local_files(served):
     (served / "NEAR_2019.RData").write_bytes((served / "NEAR_2019.RData").read_bytes()[:200])
     with pytest.raises(InputError, match=r"NEAR_2019\.RData"):
         read(source, year(2019))
+
+
+def test_reading_sites_in_batches_changes_nothing(served, monkeypatch):
+    site_file(served, "GONE", 2020, level=8.0)
+    (served / "copy").mkdir()
+    site_file(served / "copy", "GONE", 2020, level=8.0)
+    source = Openair(source="openair", files=[str(served / "*.RData"), str(served / "copy" / "*.RData")])
+    together = read(source, year(2020))
+    monkeypatch.setattr(openair, "SITES_AT_ONCE", 1)
+    apart = read(source, year(2020))
+    pd.testing.assert_frame_equal(apart.values, together.values)
+    assert set(apart.values["site_id"]) == {"FAR", "GONE", "NEAR"}
+    assert apart.dropped == together.dropped
+    assert apart.dropped["repeated row", "pm25", "values"] == 72

@@ -47,6 +47,7 @@ NETWORKS = {
 SETTLING = timedelta(days=8)
 # So many sites never all lack their files, or their PM, unless the provider has a fault.
 TELLING_SITES = 8
+SITES_AT_ONCE = 50  # whose hourly values are in memory
 SITE_YEAR_BYTES = 500_000
 
 
@@ -152,24 +153,31 @@ class Openair(MonitorSource):
         listing = self._metadata_file(files)
         metadata = read_metadata(listing)
         sites, near = self._sites(metadata, grid), set(self._near(metadata, grid)["site_id"])
-        placed, parts = set(located(sites)["site_id"]), []
+        placed, year = set(located(sites)["site_id"]), days[0].item().year
         dropped = Counter[tuple[str, str, str]]()
-        for file, (code, year) in _site_years(files).items():
-            if year != days[0].item().year:
+        files_of: dict[str, list[Path]] = {}
+        for file, (code, its_year) in _site_years(files).items():
+            if its_year != year:
                 continue
             if code not in placed:
                 raise InputError(f"{file}: {listing} has no coordinates for {code}. Update it, or remove the file.")
             if code in near:
-                parts.append(read_site_year(file, code, year, metadata))
+                files_of.setdefault(code, []).append(file)
             else:
                 dropped["beyond reach of the grid", "all", "sites"] += 1
-        rows = pd.concat([no_measurements(), *parts], ignore_index=True)
-        if rows.empty and len(parts) >= TELLING_SITES and metadata["parameter"].any():
+        codes, means, held = sorted(files_of), [], 0
+        for first in range(0, len(codes) or 1, SITES_AT_ONCE):
+            batch = codes[first : first + SITES_AT_ONCE]
+            parts = [read_site_year(file, code, year, metadata) for code in batch for file in files_of[code]]
+            rows = pd.concat([no_measurements(), *parts], ignore_index=True)
+            held += len(rows)
+            means.append(daily_means(rows, days, dropped))
+        if not held and len(codes) >= TELLING_SITES and metadata["parameter"].any():
             raise InputError(
-                f"None of the {len(parts)} {NETWORKS[self.network].name} files beside {listing} holds PM "
+                f"None of the {len(codes)} {NETWORKS[self.network].name} files beside {listing} holds PM "
                 "values. Fetch them again, or leave the network out."
             )
-        return Readings(sites, daily_means(rows, days, dropped), dropped)
+        return Readings(sites, pd.concat(means, ignore_index=True), dropped)
 
     def _metadata_file(self, files: list[Path]) -> Path:
         others = [file for file in files if not site_year(file)]
