@@ -48,6 +48,7 @@ STAGES = [
     "assemble",
     "install",
 ]
+ONLY_STAGES = ["--from-stage", "1", "--", "--until", "install"]
 # Static layers end up on the grid whatever their pixels, and benchmarks of their own time their reading.
 STATIC_PIXEL = 500.0
 GIGABYTE = 1e9
@@ -64,6 +65,7 @@ TARGETS = {
 class Run:
     seconds: float
     peak_gb: float
+    private_gb: float  # without files that are mapped into memory, which the system can drop
     rules: pd.DataFrame
 
     def of(self, *rules: str) -> float:
@@ -80,6 +82,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--bounds", type=float, nargs=4, default=BRITAIN, help="a part of Great Britain")
     parser.add_argument("--presets", nargs="*", choices=["paper", "default"], default=["paper", "default"])
     parser.add_argument("--no-sklearn", action="store_true", help="leave out the comparison")
+    parser.add_argument("--scaling", type=int, default=0, metavar="TURNS", help="time one core beside --cores")
     return parser.parse_args()
 
 
@@ -108,20 +111,23 @@ def generate(arguments: argparse.Namespace) -> Path:
 
 
 def run(config: Path, cores: int, rules: list[str], *options: str) -> Run:
-    """Run the workflow, and sample the memory of all its processes together."""
-    start, peak = time.perf_counter(), 0
+    """Run the workflow on so many of the machine's cores, and sample the memory of all its processes together."""
+    start, peak, private = time.perf_counter(), 0, 0
     command = [sys.executable, "-m", "pm25grid", "run", str(config), "--cores", str(cores), *options]
     command.append("--benchmark-extended")
     log = config.with_suffix(".log")
     with log.open("w") as output, psutil.Popen(command, stdout=output, stderr=subprocess.STDOUT) as workflow:
+        # Snakemake itself, and jobs that are starting, would use a spare core.
+        workflow.cpu_affinity(workflow.cpu_affinity()[:cores])
         while workflow.poll() is None:
             with suppress(psutil.Error):
-                processes = [workflow, *workflow.children(recursive=True)]
-                peak = max(peak, sum(process.memory_full_info().pss for process in processes))
+                held = [process.memory_full_info() for process in (workflow, *workflow.children(recursive=True))]
+                peak = max(peak, sum(each.pss for each in held))
+                private = max(private, sum(each.rss - each.shared for each in held))
             time.sleep(0.5)
     if workflow.returncode:
         sys.exit(log.read_text())
-    return Run(time.perf_counter() - start, peak / GIGABYTE, by_rule(rules, cores))
+    return Run(time.perf_counter() - start, peak / GIGABYTE, private / GIGABYTE, by_rule(rules, cores))
 
 
 def by_rule(rules: list[str], cores: int) -> pd.DataFrame:
@@ -139,7 +145,8 @@ def by_rule(rules: list[str], cores: int) -> pd.DataFrame:
 
 
 def show(title: str, done: Run) -> None:
-    print(f"\n{title}: {done.seconds:.0f} s, at most {done.peak_gb:.1f} GB in all processes together")
+    print(f"\n{title}: {done.seconds:.0f} s")
+    print(f"At most {done.peak_gb:.1f} GB in all processes together, or {done.private_gb:.1f} without mapped files")
     print(done.rules.to_string(float_format="{:.1f}".format, index_names=False), flush=True)
 
 
@@ -162,7 +169,7 @@ def config_for(preset: str) -> Path:
 
 def run_stages(preset: str, cores: int) -> Run:
     reading = by_rule(READING, cores)
-    done = run(config_for(preset), cores, STAGES, "--from-stage", "1", "--", "--until", "install")
+    done = run(config_for(preset), cores, STAGES, *ONLY_STAGES)
     if not by_rule(READING, cores).equals(reading):
         sys.exit("Sources were read again, which spoils the timing. Has the code changed during the run?")
     show(f"From gridded inputs to the cube, preset: {preset}", done)
@@ -175,6 +182,14 @@ def run_stages(preset: str, cores: int) -> Run:
     stage2 = pd.read_csv(RESULTS / f"{YEAR}/scores.csv").query("subset == 'aod_055'")
     print("RMSE of AOD at 0.55 µm:", stage2.pivot(index="method", columns="scheme", values="rmse").round(4), sep="\n")
     return done
+
+
+def show_scaling(preset: str, cores: int, turns: int) -> None:
+    """One core and `cores` take turns, so that a slow spell of the machine meets both."""
+    print(f"\nOne core beside {cores}, preset: {preset} (target for two: 1.8)")
+    for _ in range(turns):
+        one, many = (run(config_for(preset), count, STAGES, *ONLY_STAGES).seconds for count in (1, cores))
+        print(f"{one:.1f} s and {many:.1f} s: {one / many:.2f} times", flush=True)
 
 
 def estimate_sklearn(paper: Run, cores: int) -> dict[str, tuple[float, float]]:
@@ -201,6 +216,8 @@ def main() -> None:
             runs[preset] = run_stages(preset, arguments.cores)
             if preset == "paper" and not arguments.no_sklearn:
                 compared = estimate_sklearn(runs[preset], arguments.cores)
+            if arguments.scaling:
+                show_scaling(preset, arguments.cores, arguments.scaling)
     print("\nSnakemake samples a long job's memory only every 30 s; the totals are sampled twice a second.")
     if compared:
         year = sum(theirs for _, theirs in compared.values())

@@ -11,6 +11,7 @@ from pm25grid.outputs.support import Support
 from pm25grid.predictors.features import build_features
 from pm25grid.stages.impute import Imputed
 from pm25grid.stages.model import YearModel
+from pm25grid.threads import each, stretches
 from pm25grid.workflow.assembly import gather_provenance, write_aod_example, write_tables
 from pm25grid.workflow.job import running
 
@@ -26,13 +27,17 @@ with running(snakemake) as job:
     model = YearModel.load(job.input("model") / "model")
     static = [layer for layer in load_layers(*job.inputs["layers"]) if layer.starts is None]
     settings = FeatureSettings(**job.recipe["features"])
-    blocks = (grid.places[first : first + DESCRIBED_CELLS] for first in range(0, len(grid.cells), DESCRIBED_CELLS))
-    described = (build_features(static, each, job.days[:1], settings, grid.resolution) for each in blocks)
-    unlike = np.concatenate([model.parts.scaling.extrapolated(each) for each in described])
+
+    def unlike_monitored(cells: slice) -> np.ndarray:
+        features = build_features(static, grid.places[cells], job.days[:1], settings, grid.resolution)
+        return model.parts.scaling.extrapolated(features)
+
+    blocks = stretches(len(grid.places), DESCRIBED_CELLS, job.threads)
+    unlike = np.concatenate(list(each(unlike_monitored, blocks, job.threads)))
     support = Support(model.parts.monitors, (np.isfinite(imputed.usable) & ~imputed.imputed).sum(1), unlike)
     chunks = map(load_arrays, job.inputs["chunks"])
     totals = write_cube(results / f"pm25_{year}.nc", grid, job.days, chunks, support, provenance, job.threads)
-    write_summaries(totals, results, model.annual_interval)
+    write_summaries(totals, results, model.annual_interval, job.threads)
 
     if filled_aod := [load_arrays(chunk) for chunk in job.inputs["filled_aod"]]:
         write_aod_example(job, filled_aod, results)

@@ -1,6 +1,6 @@
 """What a predictor source gives: values at the source's own resolution."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
@@ -9,6 +9,7 @@ import numpy as np
 
 from pm25grid.files import read_json, write_json, writing
 from pm25grid.geometry import Geometry, Lattice, Scatter
+from pm25grid.threads import each
 
 # What the model may assume of a layer:
 # transport_model  modelled PM2.5 in µg/m³
@@ -65,15 +66,19 @@ def name_layers(layers: list[Layer], name: str) -> list[Layer]:
     return [replace(layer, name=name if len(layers) == 1 else f"{name}_{layer.name}") for layer in layers]
 
 
-def save_layers(layers: Iterable[Layer], folder: Path) -> None:
+def save_layers(layers: Sequence[Layer], folder: Path, threads: int = 1) -> None:
     """Fill an existing folder with arrays plus JSON."""
+
+    def save_values(number: int) -> None:
+        with writing(folder / f"{number}.npy") as partial:
+            np.save(partial, layers[number].values.astype(np.float32, copy=False))
+
+    list(each(save_values, range(len(layers)), threads))
     geometries: list[Geometry] = []
     entries = []
-    for number, layer in enumerate(layers):
+    for layer in layers:
         if layer.geometry not in geometries:
             geometries.append(layer.geometry)
-        with writing(folder / f"{number}.npy") as partial:
-            np.save(partial, layer.values.astype(np.float32, copy=False))
         entries.append(
             {"name": layer.name, "units": layer.units, "role": layer.role}
             | {"geometry": geometries.index(layer.geometry)}

@@ -12,6 +12,8 @@ rule impute:
         benchmark_of("{year}/impute")
     group:
         "monitors_{year}"
+    # Stage 3 waits for it, so it goes before the chunks of stage 2.
+    priority: 1
     threads: threads_of("impute")
     resources:
         **needs("impute"),

@@ -7,8 +7,8 @@ import numpy as np
 
 from pm25grid.columns import Column
 from pm25grid.forest.binning import Planes
-from pm25grid.forest.threads import each
 from pm25grid.forest.tiles import BYTES, TILE, Block
+from pm25grid.threads import each
 
 # Edges come from a sample of a large table: as many rows as a tree draws, within these limits.
 BINNING_ROWS = 1 << 14, 1 << 18

@@ -17,7 +17,7 @@ from pm25grid.forest.nodes import sum_rows, trees_of
 from pm25grid.forest.sampling import SUBSETS, alias_table
 from pm25grid.forest.sorting import LANES
 from pm25grid.forest.splitting import NOISE
-from pm25grid.forest.threads import each
+from pm25grid.threads import each
 
 MOST_CODES = 1 << 34  # rows times the bytes of a record: ids and offsets have 32 bits
 

@@ -13,8 +13,8 @@ from pm25grid.forest.binning import Planes
 from pm25grid.forest.encoding import encode_block, encode_rows, transpose
 from pm25grid.forest.interface import check_columns, write_forest
 from pm25grid.forest.nodes import sum_rows, trees_of
-from pm25grid.forest.threads import each, stretches
 from pm25grid.forest.tiles import TILE, add_block
+from pm25grid.threads import each, stretches
 
 ROWS_AT_ONCE = 1 << 16
 TILES_AT_ONCE, DAYS_AT_ONCE = 8, 64

@@ -11,7 +11,7 @@ from sklearn.tree._tree import Tree
 
 from pm25grid.columns import Column
 from pm25grid.forest.interface import Fit, ForestOptions, check_columns, write_forest
-from pm25grid.forest.threads import each, stretches
+from pm25grid.threads import each, stretches
 
 ROWS_AT_ONCE = 1 << 15
 

@@ -61,8 +61,7 @@ def write_cube(
     months, guideline = month(days) - 1, round(DAILY_GUIDELINE / pm25.step)
     with writing_netcdf(path, grid, _spans(days), [*DAILY, *layers], attributes, threads, series) as writer:
         for start, slab in slabs(blocks, len(days), len(grid.cells)):
-            for variable in DAILY:
-                writer.write(variable, start, slab[variable.name])
+            writer.write(start, {variable: slab[variable.name] for variable in DAILY})
             for steps, index in zip(map(pm25.pack, slab["pm25"]), months[start:], strict=False):
                 sums[index] += steps
                 above[index] += steps > guideline
@@ -99,8 +98,7 @@ def write_aod(
     }
     with writing_netcdf(path, grid, _spans(days), variables, attributes, threads) as writer:
         for start, slab in slabs(blocks, len(days), len(grid.cells)):
-            for variable in variables:
-                writer.write(variable, start, slab[variable.name])
+            writer.write(start, {variable: slab[variable.name] for variable in variables})
 
 
 def _spans(days: np.ndarray) -> np.ndarray:

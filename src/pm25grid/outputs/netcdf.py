@@ -12,6 +12,7 @@ from pyproj import CRS, Transformer
 
 from pm25grid.grid import LONLAT, Grid
 from pm25grid.outputs.variables import Variable
+from pm25grid.threads import each, stretches
 
 # A day's map unpacks 16 days, and a cell's year 4,096 cells.
 CHUNK = (16, 64, 64)
@@ -25,6 +26,7 @@ def create_netcdf(
     variables: Sequence[Variable],
     attributes: dict[str, Any],
     series: dict[Variable, np.ndarray],
+    threads: int,
 ) -> None:
     """`spans` is (steps, 2): each step's first day, and the day after its last. `series` have a value a step."""
     sizes = {"time": len(spans), "y": grid.shape[0], "x": grid.shape[1]}
@@ -46,7 +48,7 @@ def create_netcdf(
             stored.setncatts(variable.attributes | packing | {"grid_mapping": "crs", "coordinates": "lat lon"})
         for variable, values in series.items():
             _add(file, variable.name, ("time",), variable.pack(values), **variable.attributes)
-        extent = _add_time(file, spans) | _add_space(file, grid)
+        extent = _add_time(file, spans) | _add_space(file, grid, threads)
         title = ("GENERATED DATA: " if attributes["generated"] == "true" else "") + attributes["title"]
         file.setncatts(
             {"Conventions": "CF-1.8, ACDD-1.3", "title": f"{title}, {describe_span(*spans[[0, -1], [0, 1]])}"}
@@ -95,7 +97,7 @@ def _add_time(file: netCDF4.Dataset, spans: np.ndarray) -> dict[str, str]:
     }
 
 
-def _add_space(file: netCDF4.Dataset, grid: Grid) -> dict[str, Any]:
+def _add_space(file: netCDF4.Dataset, grid: Grid, threads: int) -> dict[str, Any]:
     for name, centres in (("y", grid.y), ("x", grid.x)):
         _add(
             file,
@@ -112,7 +114,7 @@ def _add_space(file: netCDF4.Dataset, grid: Grid) -> dict[str, Any]:
     crs = CRS(grid.crs)
     with warnings.catch_warnings(action="ignore"):  # that CF and PROJ strings say less than the WKT beside them
         _add(file, "crs", (), np.int32(0), **crs.to_cf(), proj_params=crs.to_proj4())
-    (west, east), (south, north) = _add_lonlat(file, grid)
+    (west, east), (south, north) = _add_lonlat(file, _lonlat_of(grid, threads))
     corners = [(south, west), (north, west), (north, east), (south, east), (south, west)]
     return {
         "geospatial_lat_min": south,
@@ -130,9 +132,8 @@ def _add_space(file: netCDF4.Dataset, grid: Grid) -> dict[str, Any]:
     }
 
 
-def _add_lonlat(file: netCDF4.Dataset, grid: Grid) -> list[tuple[float, float]]:
+def _add_lonlat(file: netCDF4.Dataset, lonlat: np.ndarray) -> list[tuple[float, float]]:
     """cdo remaps by these. Returns the range of each."""
-    lonlat = _lonlat_of(grid)
     for values, name, direction in zip(lonlat, ("longitude", "latitude"), ("east", "north"), strict=True):
         stored = file.createVariable(name[:3], "f4", ("y", "x"), compression="zlib", complevel=1)
         stored.setncatts({"standard_name": name, "long_name": name, "units": f"degrees_{direction}"})
@@ -141,9 +142,10 @@ def _add_lonlat(file: netCDF4.Dataset, grid: Grid) -> list[tuple[float, float]]:
 
 
 @lru_cache(maxsize=1)
-def _lonlat_of(grid: Grid) -> np.ndarray:
+def _lonlat_of(grid: Grid, threads: int) -> np.ndarray:
     transformer = Transformer.from_crs(grid.crs, LONLAT, always_xy=True)
-    lonlat = np.empty((2, *grid.shape), np.float32)
-    for row, y in enumerate(grid.y):
-        lonlat[:, row] = transformer.transform(grid.x, np.full(grid.shape[1], y))
-    return lonlat
+
+    def strip(rows: slice) -> np.ndarray:
+        return np.array(transformer.transform(*np.meshgrid(grid.x, grid.y[rows])), np.float32)
+
+    return np.concatenate(list(each(strip, stretches(grid.shape[0], 64), threads)), axis=1)

@@ -22,7 +22,7 @@ _TIFF_TAGS = ("comment", "source", "acknowledgement", "generated", "provisional"
 Interval = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
-def write_summaries(totals: Totals, folder: Path | str, annual_interval: Interval) -> None:
+def write_summaries(totals: Totals, folder: Path | str, annual_interval: Interval, threads: int = 1) -> None:
     """`annual_interval` takes the cells' means and monitor distances.
 
     Part of a year is named `period` in place of `annual`, so that nobody takes it for the year.
@@ -34,14 +34,14 @@ def write_summaries(totals: Totals, folder: Path | str, annual_interval: Interva
         DAYS_ABOVE: totals.above[months],
     }
     spans = np.column_stack([days[firsts], days[firsts] + lengths])
-    _write(totals, Path(folder), "monthly", year, spans, monthly)
+    _write(totals, Path(folder), "monthly", year, spans, monthly, threads)
 
     kind = _kind_of(days)
     mean = totals.sums.sum(0) / len(days)
     values = mean, *annual_interval(mean, totals.monitor_distance), totals.above.sum(0)
     variables = *concentrations(f"{kind} mean", STEP), DAYS_ABOVE
     whole = {variable: np.asarray(each)[None] for variable, each in zip(variables, values, strict=True)}
-    _write(totals, Path(folder), kind, year, np.array([[days[0], days[-1] + 1]]), whole)
+    _write(totals, Path(folder), kind, year, np.array([[days[0], days[-1] + 1]]), whole, threads)
 
 
 def summary_names(days: np.ndarray) -> list[str]:
@@ -56,7 +56,13 @@ def _kind_of(days: np.ndarray) -> str:
 
 
 def _write(
-    totals: Totals, folder: Path, kind: str, year: str, spans: np.ndarray, fields: dict[Variable, np.ndarray]
+    totals: Totals,
+    folder: Path,
+    kind: str,
+    year: str,
+    spans: np.ndarray,
+    fields: dict[Variable, np.ndarray],
+    threads: int,
 ) -> None:
     labels = [describe_span(*span) for span in spans]
     attributes = {key: value for key, value in totals.attributes.items() if key != "pm25grid_inputs"} | {
@@ -65,9 +71,8 @@ def _write(
         "id": f"{kind}_{year}_{totals.attributes['pm25grid_fingerprint']}",
         "time_coverage_resolution": {"monthly": "P1M", "annual": "P1Y"}.get(kind, f"P{len(totals.days)}D"),
     }
-    with writing_netcdf(folder / f"{kind}_{year}.nc", totals.grid, spans, list(fields), attributes) as writer:
-        for variable, values in fields.items():
-            writer.write(variable, 0, values)
+    with writing_netcdf(folder / f"{kind}_{year}.nc", totals.grid, spans, list(fields), attributes, threads) as writer:
+        writer.write(0, fields)
     tags = {key: attributes[key] for key in _TIFF_TAGS}
     for name, variables in (
         ("mean", [each for each in fields if each is not DAYS_ABOVE]),
@@ -79,10 +84,12 @@ def _write(
             for label, values in zip(labels, fields[variable], strict=True)
         }
         units = "ug m-3" if name == "mean" else "days"
-        _write_geotiff(folder / f"{kind}_{name}_{year}.tif", totals.grid, bands, units, tags)
+        _write_geotiff(folder / f"{kind}_{name}_{year}.tif", totals.grid, bands, units, tags, threads)
 
 
-def _write_geotiff(path: Path, grid: Grid, bands: dict[str, np.ndarray], units: str, tags: dict[str, Any]) -> None:
+def _write_geotiff(
+    path: Path, grid: Grid, bands: dict[str, np.ndarray], units: str, tags: dict[str, Any], threads: int
+) -> None:
     profile = {
         "driver": "COG",
         "height": grid.shape[0],
@@ -95,6 +102,7 @@ def _write_geotiff(path: Path, grid: Grid, bands: dict[str, np.ndarray], units: 
         "compress": "deflate",
         "level": 1,
         "resampling": "average",
+        "num_threads": threads,
     }
     with writing(path) as partial, rasterio.open(partial, "w", **profile) as tiff:
         tiff.write(grid.to_raster(np.array(list(bands.values()), np.float32)))

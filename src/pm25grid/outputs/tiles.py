@@ -35,9 +35,12 @@ class TileWriter:
         self._steps = len(file["time"])
         self._depth = min(CHUNK[0], self._steps)
 
-    def write(self, variable: Variable, start: int, values: np.ndarray) -> None:
-        """Store (steps, cells), at most a chunk deep, from the step `start`."""
-        self._store(variable, start, self._encode(variable, values, _deflate))
+    def write(self, start: int, fields: dict[Variable, np.ndarray]) -> None:
+        """Store each (steps, cells), at most a chunk deep, from the step `start`."""
+        # All are queued before any is awaited, so that no thread runs dry between them.
+        queued = {variable: self._encode(variable, values, _deflate) for variable, values in fields.items()}
+        for variable, chunks in queued.items():
+            self._store(variable, start, chunks)
 
     def repeat(self, variable: Variable, values: np.ndarray) -> None:
         """Store the same (cells,) at every step."""
@@ -66,7 +69,7 @@ def writing_netcdf(
     series: dict[Variable, np.ndarray] | None = None,
 ) -> Iterator[TileWriter]:
     with writing(path) as partial:
-        create_netcdf(partial, grid, spans, variables, attributes, series or {})
+        create_netcdf(partial, grid, spans, variables, attributes, series or {}, threads)
         # Nobody else knows this name, and many cluster file systems have no locks.
         with h5py.File(partial, "r+", locking=False) as file, ThreadPoolExecutor(threads) as pool:
             yield TileWriter(file, grid, pool)

@@ -15,7 +15,7 @@ def surroundings(layers: Iterable[Layer], radii: Sequence[float]) -> list[Layer]
 
     The weights are Gaussian, with the spread of a disc of that radius: a disc's edge would draw rings.
     """
-    widened = []
+    widened, covers = [], {}  # layers mostly share their gaps
     for layer in layers:
         lattice = layer.geometry
         if layer.role not in ("land_use", "population") or not isinstance(lattice, Lattice):
@@ -24,11 +24,15 @@ def surroundings(layers: Iterable[Layer], radii: Sequence[float]) -> list[Layer]
         valid = ~np.isnan(values)
         for radius in radii:
             spread = 500 * radius / (lattice.x[1] - lattice.x[0])
-            total, cover = (
-                gaussian_filter(part.astype(np.float32), spread, mode="constant")
-                for part in (np.where(valid, values, 0), valid)
-            )
-            means = np.divide(total, cover, out=np.full_like(total, np.nan), where=valid)
+            key = spread, valid.shape, np.packbits(valid).tobytes()
+            if key not in covers:
+                covers[key] = _blurred(valid, spread)
+            total = _blurred(np.where(valid, values, 0), spread)
+            means = np.divide(total, covers[key], out=np.full_like(total, np.nan), where=valid)
             name = f"{layer.name}_{radius:g}km"
             widened.append(replace(layer, name=name, values=means.reshape(1, -1), role="other"))
     return widened
+
+
+def _blurred(raster: np.ndarray, spread: float) -> np.ndarray:
+    return gaussian_filter(raster.astype(np.float32), spread, mode="constant")

@@ -3,7 +3,6 @@
 import logging
 import math
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -20,6 +19,7 @@ from pm25grid.layers import Layer, SatelliteAod
 from pm25grid.learners import ForestOptions, fit_forest
 from pm25grid.predictors.features import Sampler
 from pm25grid.stages.fill_aod import WAVELENGTHS, aod_columns
+from pm25grid.threads import each
 from pm25grid.validation.aod import hold_out, score_aod
 from pm25grid.validation.scores import tidy
 
@@ -54,8 +54,7 @@ def refine(layers: Sequence[Layer], grid: Grid, days: np.ndarray, resolution: fl
     def refined(layer: Layer) -> Layer:
         return replace(layer, values=sampler.column(layer).expand(), geometry=lattice, starts=days, stops=None)
 
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(refined, layers))
+    return list(each(refined, layers, threads))
 
 
 def fit_aod(

@@ -103,6 +103,9 @@ def _snakemake(config: Config, request: Request, forced: list[str]) -> int:
             parser, parsed = parse_args(_arguments(config, request, forced))
         except SystemExit:
             raise InputError(complaint.getvalue().strip().rpartition("\n")[2]) from None
+    if parsed.executor in (None, "local"):
+        # The limit spares a cluster's scheduler, and its timer would hold up the exit by up to a second.
+        parsed.max_jobs_per_timespan = None
     progress = Progress(sys.stdout, parsed.dryrun)
     logger.addFilter(progress)
     LOGS.mkdir(parents=True, exist_ok=True)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from pyarrow import parquet
+
 from pm25grid.config.schema import Settings
 from pm25grid.grid import Grid
 from pm25grid.workflow.layout import WORK
@@ -14,6 +16,8 @@ GRID_FILE = WORK / "static" / "grid" / "grid.npz"
 THREADED = ("impute", "fit_aod", "fill_aod", "fit", "validate", "reconstruct", "assemble")
 # Below this many cell-days, start-up outweighs the work, and years side by side beat threads.
 SMALL_YEAR = 5_000_000
+# Validating one site takes about as long as filling and predicting this many cells.
+CELLS_PER_SITE = 200
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class Need:
     minutes: float = 10
     minutes_per_million: float = 0
     uncapped_per_million: float = 0  # more memory, when stage 2's trees draw all the rows
+    bytes_per_pair: float = 0  # more memory, for each pair of sites in each fit
 
 
 # Memory is about twice what benchmarks/year.py measures for Great Britain. Time allows for much slower nodes.
@@ -36,10 +41,11 @@ NEEDS = {
     "read_satellite": Need(memory_per_million=12, minutes_per_million=0.4),
     "read_monitors": Need(memory=2000, minutes=20),
     "surroundings": Need(memory_per_million=3000),
+    "impute": Need(bytes_per_pair=60),
     "fit_aod": Need(memory_per_million=15, uncapped_per_million=45, minutes_per_million=0.6),
     "fill_aod": Need(memory_per_million=20, uncapped_per_million=250, minutes_per_million=0.5),
-    "fit": Need(memory=1500, uncapped_per_million=35, minutes=20, minutes_per_million=0.2),
-    "validate": Need(memory=1500, uncapped_per_million=35, minutes=30, minutes_per_million=0.5),
+    "fit": Need(memory=1500, uncapped_per_million=35, bytes_per_pair=150, minutes=20, minutes_per_million=0.2),
+    "validate": Need(memory=1500, uncapped_per_million=35, bytes_per_pair=150, minutes=30, minutes_per_million=0.5),
     "reconstruct": Need(memory_per_million=50, minutes_per_million=0.5),
     "assemble": Need(memory_per_million=10, minutes_per_million=0.1),
 }
@@ -63,6 +69,13 @@ class Sizing:
             self._cells = int(grid.mask.sum()) if grid.mask.size == self.box_cells else None
         return self._cells or self.box_cells
 
+    def sites(self, scope: str | int) -> int:
+        """The year's monitor sites, once they are cleaned; until then, none."""
+        try:
+            return parquet.read_metadata(WORK / str(scope) / "clean" / "sites.parquet").num_rows
+        except OSError:
+            return 0
+
     def threads(self, rule: str, cores: int | None = None, years: Sequence[int] = ()) -> int:
         """Given a machine's `cores`, jobs that can run in pairs get half: one works while the other starts."""
         if rule not in THREADED:
@@ -75,7 +88,9 @@ class Sizing:
 
     def _pairs(self, rule: str, years: Sequence[int]) -> bool:
         if len(years) == 1:
-            return len(self.plan.chunks(years[0])) > 1 and rule in ("fill_aod", "fit", "validate", "reconstruct")
+            if rule == "validate" and CELLS_PER_SITE * self.sites(years[0]) > self.cells():
+                return False  # it would outlast all that can run beside it
+            return len(self.plan.chunks(years[0])) > 1 and rule not in ("fit_aod", "assemble")
         # Two uncapped stage 2 forests at once would not fit a laptop.
         return rule != "fit_aod" or not any(_uncapped(self.plan.settings(year)) for year in years)
 
@@ -83,6 +98,9 @@ class Sizing:
         need, millions, settings = self._need(rule, scope)
         per_million = need.memory_per_million + need.uncapped_per_million * _uncapped(settings)
         megabytes = need.memory + per_million * millions + 200 * self.threads(rule)
+        if need.bytes_per_pair:
+            fits_at_once = min(self.threads(rule), settings.validation.folds) if rule == "validate" else 1
+            megabytes += need.bytes_per_pair * self.sites(scope) ** 2 * fits_at_once / 1e6
         megabytes *= (SKLEARN_MEMORY if _on_sklearn(rule, settings) else 1) * 2 ** (attempt - 1)
         return round(min(megabytes, 1000 * (self.compute.max_memory or math.inf)))
 
