@@ -110,8 +110,8 @@ def generate(arguments: argparse.Namespace) -> Path:
     return folder
 
 
-def run(config: Path, cores: int, rules: list[str], *options: str) -> Run:
-    """Run the workflow on so many of the machine's cores, and sample the memory of all its processes together."""
+def run(config: Path, cores: int, rules: list[str], *options: str, sample_memory: bool = True) -> Run:
+    """Run the workflow on so many of the machine's cores. Memory is that of all its processes together."""
     start, peak, private = time.perf_counter(), 0, 0
     command = [sys.executable, "-m", "pm25grid", "run", str(config), "--cores", str(cores), *options]
     command.append("--benchmark-extended")
@@ -119,7 +119,7 @@ def run(config: Path, cores: int, rules: list[str], *options: str) -> Run:
     with log.open("w") as output, psutil.Popen(command, stdout=output, stderr=subprocess.STDOUT) as workflow:
         # Snakemake itself, and jobs that are starting, would use a spare core.
         workflow.cpu_affinity(workflow.cpu_affinity()[:cores])
-        while workflow.poll() is None:
+        while sample_memory and workflow.poll() is None:
             with suppress(psutil.Error):
                 held = [process.memory_full_info() for process in (workflow, *workflow.children(recursive=True))]
                 peak = max(peak, sum(each.pss for each in held))
@@ -185,10 +185,15 @@ def run_stages(preset: str, cores: int) -> Run:
 
 
 def show_scaling(preset: str, cores: int, turns: int) -> None:
-    """One core and `cores` take turns, so that a slow spell of the machine meets both."""
+    """One core and `cores` take turns, so that a slow spell of the machine meets both.
+
+    Sampling memory would cost only the run that has no core to spare.
+    """
     print(f"\nOne core beside {cores}, preset: {preset} (target for two: 1.8)")
     for _ in range(turns):
-        one, many = (run(config_for(preset), count, STAGES, *ONLY_STAGES).seconds for count in (1, cores))
+        one, many = (
+            run(config_for(preset), count, STAGES, *ONLY_STAGES, sample_memory=False).seconds for count in (1, cores)
+        )
         print(f"{one:.1f} s and {many:.1f} s: {one / many:.2f} times", flush=True)
 
 

@@ -12,6 +12,8 @@ rule fit_aod:
         log_of("{year}/fit_aod"),
     benchmark:
         benchmark_of("{year}/fit_aod")
+    # It takes every core, so a small job that went first would run alone.
+    priority: 2
     threads: threads_of("fit_aod")
     resources:
         **needs("fit_aod"),

@@ -8,7 +8,7 @@ import numpy as np
 from pm25grid.columns import Column
 from pm25grid.forest.binning import Planes
 from pm25grid.forest.tiles import BYTES, TILE, Block
-from pm25grid.threads import each
+from pm25grid.threads import each, stretches
 
 # Edges come from a sample of a large table: as many rows as a tree draws, within these limits.
 BINNING_ROWS = 1 << 14, 1 << 18
@@ -72,11 +72,16 @@ def encode_rows(
     return codes
 
 
-def transpose(codes: np.ndarray) -> np.ndarray:
+def transpose(codes: np.ndarray, threads: int = 1) -> np.ndarray:
     """As (rows, planes), followed by spare bytes that vector loads may run into."""
     by_row = np.empty(codes.size + 64, np.uint8)[: codes.size].reshape(codes.shape[::-1])
-    for start in range(0, len(by_row), 512):
-        by_row[start : start + 512] = codes[:, start : start + 512].T
+
+    def copy(rows: slice) -> None:
+        for start in range(rows.start, rows.stop, 512):
+            part = slice(start, min(start + 512, rows.stop))
+            by_row[part] = codes[:, part].T
+
+    list(each(copy, stretches(len(by_row), 1 << 16), threads))
     return by_row
 
 

@@ -77,7 +77,7 @@ def fit(
     keep, alias = alias_table(weight) if draws and weight is not None else (np.empty(0), np.empty(0, np.int64))
     random = np.random.default_rng(seed)
     table = Table(
-        by_row=transpose(by_plane),
+        by_row=transpose(by_plane, threads),
         by_plane=by_plane,
         target=((target.astype(np.float64) - scaling.centre) / scaling.unit).clip(-1, 1).astype(np.float32),
         keep=keep,

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import rasterio
+import rasterio.shutil
 from rasterio.transform import from_origin
 
 from pm25grid.days import month
@@ -15,8 +16,10 @@ from pm25grid.outputs.cube import Totals
 from pm25grid.outputs.netcdf import describe_span
 from pm25grid.outputs.tiles import writing_netcdf
 from pm25grid.outputs.variables import DAYS_ABOVE, Variable, concentrations
+from pm25grid.threads import each
 
 STEP = 0.01
+_TIFF_UNITS = {"mean": "ug m-3", "days_above": "days"}
 _TIFF_TAGS = ("comment", "source", "acknowledgement", "generated", "provisional", "pm25grid_fingerprint")
 
 Interval = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -40,7 +43,7 @@ def write_summaries(totals: Totals, folder: Path | str, annual_interval: Interva
     mean = totals.sums.sum(0) / len(days)
     values = mean, *annual_interval(mean, totals.monitor_distance), totals.above.sum(0)
     variables = *concentrations(f"{kind} mean", STEP), DAYS_ABOVE
-    whole = {variable: np.asarray(each)[None] for variable, each in zip(variables, values, strict=True)}
+    whole = {variable: np.asarray(value)[None] for variable, value in zip(variables, values, strict=True)}
     _write(totals, Path(folder), kind, year, np.array([[days[0], days[-1] + 1]]), whole, threads)
 
 
@@ -74,24 +77,22 @@ def _write(
     with writing_netcdf(folder / f"{kind}_{year}.nc", totals.grid, spans, list(fields), attributes, threads) as writer:
         writer.write(0, fields)
     tags = {key: attributes[key] for key in _TIFF_TAGS}
-    for name, variables in (
-        ("mean", [each for each in fields if each is not DAYS_ABOVE]),
-        ("days_above", [DAYS_ABOVE]),
-    ):
+
+    def write_geotiff(name: str) -> None:
+        variables = [variable for variable in fields if (variable is DAYS_ABOVE) == (name == "days_above")]
         bands = {
             f"{variable.name} {label}": variable.pack(values) * variable.step
             for variable in variables
             for label, values in zip(labels, fields[variable], strict=True)
         }
-        units = "ug m-3" if name == "mean" else "days"
-        _write_geotiff(folder / f"{kind}_{name}_{year}.tif", totals.grid, bands, units, tags, threads)
+        _write_geotiff(folder / f"{kind}_{name}_{year}.tif", totals.grid, bands, _TIFF_UNITS[name], tags)
+
+    list(each(write_geotiff, _TIFF_UNITS, threads))
 
 
-def _write_geotiff(
-    path: Path, grid: Grid, bands: dict[str, np.ndarray], units: str, tags: dict[str, Any], threads: int
-) -> None:
+def _write_geotiff(path: Path, grid: Grid, bands: dict[str, np.ndarray], units: str, tags: dict[str, Any]) -> None:
     profile = {
-        "driver": "COG",
+        "driver": "MEM",
         "height": grid.shape[0],
         "width": grid.shape[1],
         "count": len(bands),
@@ -99,12 +100,11 @@ def _write_geotiff(
         "nodata": np.nan,
         "crs": grid.crs,
         "transform": from_origin(grid.bounds[0], grid.bounds[3], grid.resolution, grid.resolution),
-        "compress": "deflate",
-        "level": 1,
-        "resampling": "average",
-        "num_threads": threads,
     }
-    with writing(path) as partial, rasterio.open(partial, "w", **profile) as tiff:
-        tiff.write(grid.to_raster(np.array(list(bands.values()), np.float32)))
-        tiff.descriptions, tiff.units = tuple(bands), (units,) * len(bands)
-        tiff.update_tags(**tags)
+    with rasterio.open("", "w+", **profile) as raster, writing(path) as partial:
+        for number, values in enumerate(bands.values(), 1):
+            raster.write(grid.to_raster(values.astype(np.float32)), number)
+        raster.descriptions, raster.units = tuple(bands), (units,) * len(bands)
+        raster.update_tags(**tags)
+        # Unlike writing a COG directly, copying lets other threads run.
+        rasterio.shutil.copy(raster, partial, driver="COG", compress="deflate", level=1, resampling="average")

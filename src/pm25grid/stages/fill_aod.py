@@ -14,16 +14,17 @@ from pm25grid.grid import Grid, Places
 from pm25grid.layers import Layer, SatelliteAod, load_layers
 from pm25grid.learners import Forest, load_forest
 from pm25grid.predictors.features import Sampler
+from pm25grid.threads import each
 
 WAVELENGTHS = ("aod_047", "aod_055")
 
 
-def aod_columns(model_aod: Sequence[Layer], places: Places, days: np.ndarray) -> list[Column]:
+def aod_columns(model_aod: Sequence[Layer], places: Places, days: np.ndarray, threads: int = 1) -> list[Column]:
     """The CAMS values, the day of the year, latitude and longitude."""
     sampler = Sampler(places, days)
     longitude, latitude = places.lonlat
     position = day_of_year(days)[:, None], latitude[None], longitude[None]
-    return [sampler.column(layer) for layer in model_aod] + [
+    return list(each(sampler.column, model_aod, threads)) + [
         Column.of(values, len(days), len(places)) for values in position
     ]
 

@@ -76,7 +76,7 @@ def fit_aod(
             f"stage 2 needs {MIN_OBSERVED}. Lengthen `period`, or remove the `maiac` and `cams_aod` sources."
         )
     rng = np.random.default_rng(seed)
-    columns = aod_columns(model_aod, grid.places, days)
+    columns = aod_columns(model_aod, grid.places, days, threads)
     options = ForestOptions(settings.trees, settings.tried, max_rows=settings.max_rows)
     cap = settings.max_rows and SAMPLE_FACTOR * settings.max_rows
     # Drawn first, so that runs with other settings are scored on the same rows.
@@ -108,6 +108,7 @@ def fit_aod(
 
 
 def _sample(which: np.ndarray, most: int | None, rng: np.random.Generator) -> np.ndarray:
-    """The rows where `which` holds, in order, thinned at random to `most`."""
-    rows = np.flatnonzero(which).astype(np.int32)
-    return rows if not most or len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
+    """The rows where `which` holds, in order, thinned at random to about `most`."""
+    if most and (count := np.count_nonzero(which)) > most:
+        which = which & (rng.random(len(which), np.float32) < most / count)
+    return np.flatnonzero(which).astype(np.int32)

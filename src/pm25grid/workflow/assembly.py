@@ -52,7 +52,11 @@ def gather_provenance(job: Job, monitors: Monitors, results: Path) -> dict[str, 
 
 def write_aod_example(job: Job, chunks: list[dict[str, np.ndarray]], results: Path) -> None:
     """The report shows AOD before and after filling on the day that was nearest to half seen."""
-    shares = [(chunk, day, seen.mean()) for chunk in chunks for day, seen in enumerate(chunk["observed"])]
+    shares = [
+        (chunk, day, np.count_nonzero(seen) / seen.size)
+        for chunk in chunks
+        for day, seen in enumerate(chunk["observed"])
+    ]
     position = min(range(len(shares)), key=lambda position: abs(shares[position][2] - 0.5))
     chunk, day, _ = shares[position]
     filled = np.array(chunk["aod_055"][day])
