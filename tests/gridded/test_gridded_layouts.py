@@ -289,7 +289,7 @@ def test_a_grid_across_180_degrees(tmp_path):
     [
         ({"source": "uerra", "variables": ["precipitation"]}, "uerra has no precipitation"),
         ({"source": "era5", "hours": [24]}, "23"),
-        ({"source": "netcdf", "crs": "British"}, "not a CRS"),
+        ({"source": "netcdf", "crs": "British"}, "not a known CRS"),
         ({"source": "netcdf", "time": "static", "hours": [0]}, "only with"),
     ],
 )

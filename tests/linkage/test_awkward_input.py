@@ -88,7 +88,7 @@ def test_rows_without_degrees_use_eastings_or_get_a_reason(cubes):
 
 
 def test_an_unknown_crs_is_named(cubes):
-    with pytest.raises(InputError, match="crs: is no CRS"):
+    with pytest.raises(InputError, match=r"crs: .* is not a known CRS"):
         link_points(table(), cubes, crs="bad")
 
 

@@ -133,6 +133,13 @@ def test_a_site_in_two_places_is_refused(source):
         read(source("site_id,time,pm25\n", SITES + "007,51.6,-0.1\n"), year(2020))
 
 
+def test_codes_for_no_data_hold_for_coordinates_unless_they_are_degrees(source):
+    sites = "site_id,latitude,longitude\n007,51.5,-1\nlost,-999,-999\nnew,tbc,tbc\n"
+    table = source("site_id,time,pm25\n007,2020-06-13,4\n", sites, missing=[-1, -999, "tbc"])
+    assert read(table, year(2020)).sites[["site_id", "longitude"]].values.tolist() == [["007", -1]]
+    assert list(table.digests_by_year(table.local_files())) == [2020]
+
+
 def test_repeated_rows_count_once_and_readings_survive_saving(source, tmp_path):
     rows = "site_id,time,pm25,status\nNA,2020-01-01,-1,P\nNA,2020-01-01,-1,P\n007,2020-01-01,0,R\n"
     read(source(rows), year(2020)).save(tmp_path / "saved")

@@ -4,8 +4,8 @@ from typing import Any, Self
 
 from pydantic import Field, PositiveFloat, field_validator, model_validator
 from pyproj import CRS
-from pyproj.exceptions import CRSError
 
+from pm25grid.config.crs import known_crs
 from pm25grid.config.section import Section
 from pm25grid.grid import LONLAT, Grid
 
@@ -36,10 +36,7 @@ class GridSettings(Section):
     @field_validator("crs", mode="before")
     @classmethod
     def _projected_in_metres(cls, value: Any) -> str:
-        try:
-            crs = CRS.from_user_input(value)
-        except CRSError:
-            raise ValueError(f"'{value}' is not a known CRS. Write it like EPSG:27700") from None
+        crs = CRS(known_crs(value))
         if not crs.is_projected or crs.axis_info[0].unit_conversion_factor != 1:
             raise ValueError(f"{crs.name} is not projected in metres. Use your national grid or UTM zone")
         return crs.to_string()

@@ -4,8 +4,9 @@ from datetime import date
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, NonNegativeInt, ValidationError, field_validator, model_validator
+from pydantic import Field, NonNegativeInt, ValidationError, model_validator
 
+from pm25grid.config.crs import Crs
 from pm25grid.errors import InputError
 from pm25grid.tables.settings import TableFormat
 
@@ -15,7 +16,7 @@ MAX_OFFSET = 36_600
 
 class Options(TableFormat):
     id: str | None = Field(None, description="The identifier's column; by default `id`, or a name like it.")
-    crs: str | None = Field(
+    crs: Crs | None = Field(
         None,
         description="The CRS of eastings and northings, by default the cubes'; and of shapes, in place of their own.",
     )
@@ -26,18 +27,7 @@ class Options(TableFormat):
     )
     quality: bool = Field(False, description="Add `monitor_distance` (km) and `extrapolated` (a share).")
     variable: str | None = Field(None, description="In another group's cubes: the start of PM2.5's name.")
-    cube_crs: str | None = Field(None, description="In another group's cubes: the CRS, if they name none.")
-
-    @field_validator("crs", "cube_crs")
-    @classmethod
-    def _known_crs(cls, crs: str | None) -> str | None:
-        from pyproj import CRS
-        from pyproj.exceptions import CRSError
-
-        try:
-            return crs and CRS(crs).srs
-        except CRSError:
-            raise ValueError("is no CRS. Write it like EPSG:27700") from None
+    cube_crs: Crs | None = Field(None, description="In another group's cubes: the CRS, if they name none.")
 
     @classmethod
     def of(cls, options: dict[str, object]) -> Self:

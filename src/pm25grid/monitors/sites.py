@@ -1,6 +1,7 @@
 """A table of sites, and the five types that the networks' words come down to."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -33,10 +34,10 @@ def site_type(words: str) -> str:
     return next((kind for kind, pattern in _TYPE_WORDS.items() if re.search(pattern, words, re.I)), "unknown")
 
 
-def written_sites(frame: pd.DataFrame, decimal: str | None = None) -> pd.DataFrame:
+def written_sites(frame: pd.DataFrame, decimal: str | None = None, missing: Sequence[float | str] = ()) -> pd.DataFrame:
     """Each site once, with its coordinates as written in `first` and `second`. The index is the table's."""
     column = find_column(frame, *SITE_ID)
-    written = written_coordinates(frame, decimal)
+    written = written_coordinates(frame, decimal, _beyond_degrees(missing))
     sites = pd.DataFrame({"site_id": text(frame, column), "first": written.x, "second": written.y})
     for detail, spellings in DETAILS.items():
         found = optional_column(frame, *spellings)
@@ -49,13 +50,25 @@ def written_sites(frame: pd.DataFrame, decimal: str | None = None) -> pd.DataFra
     return sites[~repeated & sites["site_id"].notna()]
 
 
-def read_sites(frame: pd.DataFrame, grid: Grid, crs: str | None = None, decimal: str | None = None) -> pd.DataFrame:
+def read_sites(
+    frame: pd.DataFrame,
+    grid: Grid,
+    crs: str | None = None,
+    decimal: str | None = None,
+    missing: Sequence[float | str] = (),
+) -> pd.DataFrame:
     """`Readings.sites` from a table. Sites without coordinates get NaN."""
-    sites = written_sites(frame, decimal)
-    x, y = coordinates(frame.loc[sites.index], grid, crs=crs, decimal=decimal, required=False)
+    sites, missing = written_sites(frame, decimal, missing), _beyond_degrees(missing)
+    x, y = coordinates(frame.loc[sites.index], grid, crs=crs, decimal=decimal, missing=missing, required=False)
     position = sites.pop("first").to_numpy(), sites.pop("second").to_numpy()
-    longitude, latitude = position if written_coordinates(frame, decimal).degrees else reproject(grid.crs, LONLAT, x, y)
+    in_degrees = written_coordinates(frame, decimal, missing).degrees
+    longitude, latitude = position if in_degrees else reproject(grid.crs, LONLAT, x, y)
     return sites.assign(latitude=latitude, longitude=longitude, x=x, y=y).reset_index(drop=True)
+
+
+def _beyond_degrees(missing: Sequence[float | str]) -> list[float | str]:
+    """The codes that also hold for coordinates. A concentration's 0 or -1 is a real longitude."""
+    return [code for code in missing if isinstance(code, str) or abs(code) > 360]
 
 
 def with_xy(sites: pd.DataFrame, grid: Grid) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 import numpy as np
 from pydantic import BeforeValidator, Field
 
+from pm25grid.config.crs import Crs
 from pm25grid.errors import DownloadError, InputError
 from pm25grid.grid import Grid
 from pm25grid.layers import Layer
@@ -15,7 +16,7 @@ from pm25grid.predictors.distances import distance_map
 from pm25grid.predictors.point_maps import point_distances
 from pm25grid.predictors.selection import matches
 from pm25grid.predictors.static import name_files, static_layers
-from pm25grid.sources.static import Crs, Floor, MeasuredSource, as_list
+from pm25grid.sources.static import Floor, MeasuredSource, as_list
 from pm25grid.sources.tiles import beyond_britain
 from pm25grid.tables.settings import TableFormat
 

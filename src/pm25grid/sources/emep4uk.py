@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from pm25grid.sources.reanalysis.base import Crs
+from pm25grid.config.crs import Crs
 from pm25grid.sources.reanalysis.emep import EmepSource
 from pm25grid.sources.reanalysis.series import Hints
 from pm25grid.sources.reanalysis.window import Placement

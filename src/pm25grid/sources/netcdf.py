@@ -7,10 +7,11 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from pm25grid.config.crs import Crs
 from pm25grid.errors import InputError
 from pm25grid.grid import Grid
 from pm25grid.layers import Layer
-from pm25grid.sources.reanalysis.base import HOURS, Crs, GriddedSource, Hours
+from pm25grid.sources.reanalysis.base import HOURS, GriddedSource, Hours
 from pm25grid.sources.reanalysis.daily import make_layer, means, reduce, sampling
 from pm25grid.sources.reanalysis.series import Collection, Hints
 from pm25grid.sources.reanalysis.units import CONCENTRATION

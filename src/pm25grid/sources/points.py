@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
+from pm25grid.config.crs import Crs
 from pm25grid.days import describe_days
 from pm25grid.errors import InputError
 from pm25grid.grid import Grid
@@ -18,7 +19,7 @@ from pm25grid.predictors.gathering import where_known
 from pm25grid.predictors.point_maps import interpolate, network, point_distances, point_totals
 from pm25grid.predictors.static import Map, name_files, require_cover, static_layers
 from pm25grid.sources.base import PredictorSource, find_files
-from pm25grid.sources.static import POPULATION_COLUMNS, Crs, Floor, Values, as_list
+from pm25grid.sources.static import POPULATION_COLUMNS, Floor, Values, as_list
 from pm25grid.tables.settings import TableFormat
 
 if TYPE_CHECKING:

@@ -6,9 +6,10 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field, PositiveInt
 
+from pm25grid.config.crs import Crs
 from pm25grid.predictors.pixels import Pixels
 from pm25grid.predictors.raster_files import open_rasters
-from pm25grid.sources.static import Crs, StaticSource, as_list
+from pm25grid.sources.static import StaticSource, as_list
 
 
 class RasterSource(StaticSource):

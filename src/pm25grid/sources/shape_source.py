@@ -5,9 +5,9 @@ from pathlib import Path
 
 from pydantic import Field
 
+from pm25grid.config.crs import Crs
 from pm25grid.predictors.shape_files import SIDECARS, ShapeLayer, open_shapes
 from pm25grid.sources.base import Source
-from pm25grid.sources.static import Crs
 
 
 class ShapeSource(Source):

@@ -2,28 +2,17 @@
 
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat
-from pyproj import CRS
-from pyproj.exceptions import CRSError
+from pydantic import BeforeValidator, Field, PositiveFloat
 
 from pm25grid.sources.base import PredictorSource
 
 POPULATION_COLUMNS = ("population", "pop")
 
 
-def _known_crs(text: str) -> str:
-    try:
-        CRS.from_user_input(text)
-    except CRSError:
-        raise ValueError(f"'{text}' is not a known CRS. Write it like EPSG:27700") from None
-    return text
-
-
 def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-Crs = Annotated[str, BeforeValidator(str), AfterValidator(_known_crs)]
 Values = Annotated[list[str | float], BeforeValidator(as_list), Field(min_length=1)]
 Floor = Annotated[
     PositiveFloat,

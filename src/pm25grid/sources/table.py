@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from pm25grid.config.crs import Crs
 from pm25grid.errors import InputError
 from pm25grid.grid import Grid
 from pm25grid.monitors.fingerprints import digest_years
@@ -31,17 +32,17 @@ class Table(ObservationFormat, MonitorSource):
         description="Hourly or daily tables of site_id, time, and pm25 or pm10, as paths or patterns."
     )
     sites_sheet: str | None = Field(None, description="The sheet of the sites, where several could be meant.")
-    crs: str | None = Field(None, description="The CRS of the sites' eastings and northings, if not the grid's.")
+    crs: Crs | None = Field(None, description="The CRS of the sites' eastings and northings, if not the grid's.")
 
     def local_files(self) -> list[Path]:
         return list(dict.fromkeys([self._sites_file(), *find_files(self.observations)]))
 
     def digests_by_year(self, files: list[Path]) -> dict[int, str]:
-        sites = written_sites(self._sites_table(), self.decimal).dropna(subset=["first", "second"])
+        sites = written_sites(self._sites_table(), self.decimal, self.missing).dropna(subset=["first", "second"])
         return digest_years(self._measurements(sites), sites)
 
     def list_sites(self, files: list[Path], grid: Grid) -> pd.DataFrame:
-        return located(read_sites(self._sites_table(), grid, self.crs, self.decimal))
+        return located(read_sites(self._sites_table(), grid, self.crs, self.decimal, self.missing))
 
     def read(self, files: list[Path], grid: Grid, days: np.ndarray) -> Readings:
         sites, dropped = self.list_sites(files, grid), Counter[tuple[str, str, str]]()

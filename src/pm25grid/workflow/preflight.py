@@ -137,6 +137,8 @@ class Preflight:
             f"disk for results, {self.download_bytes / 1e9:.1f} GB for downloads, and {memory / 1e9:.1f} GB "
             "of memory for the largest step."
         )
+        if self.download_bytes and self.plan.config.shared.downloads.keep_originals:
+            self.findings.notes.append("That leaves out what `downloads.keep_originals` keeps, which is far more.")
         cache = self.plan.config.shared.downloads.folder
         needs: dict[int, tuple[Path, int]] = {}
         for folder, size in ((WORK, work), (cache, self.download_bytes)):

@@ -6,8 +6,6 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import AfterValidator, Field
-from pyproj import CRS
-from pyproj.exceptions import CRSError
 
 from pm25grid.days import describe_days
 from pm25grid.errors import InputError
@@ -15,16 +13,6 @@ from pm25grid.grid import Grid
 from pm25grid.sources.base import PredictorSource
 from pm25grid.sources.reanalysis.series import Collection, Hints
 
-
-def _known_crs(text: str) -> str:
-    try:
-        CRS(text)
-    except CRSError:
-        raise ValueError(f"'{text}' is not a CRS; give an EPSG code such as EPSG:27700, or a PROJ string") from None
-    return text
-
-
-Crs = Annotated[str, AfterValidator(_known_crs)]
 Hours = Annotated[
     list[Annotated[int, Field(ge=0, le=23)]],
     Field(min_length=1),
