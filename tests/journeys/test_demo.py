@@ -44,6 +44,14 @@ def test_the_cube_is_right_where_there_are_no_monitors(fields):
     assert within.to_numpy()[:, remote].mean() > 0.93
 
 
+def test_the_cube_says_what_it_rests_on(demo, fields):
+    cube, _, remote = fields
+    assert (cube.monitor_distance_band[0].to_numpy()[remote] >= 1).all()
+    assert (cube.monitor_distance_band == 0).any()
+    measured = pd.read_csv(demo.folder / "results" / "2020" / "monitors.csv")["measured_days"].sum()
+    assert 0.9 * measured < cube.monitors_measuring.sum() <= measured  # screening drops a few
+
+
 @pytest.mark.parametrize(("axis", "shift"), [(0, 1), (0, -1), (1, 1), (1, -1), (2, 1), (2, -1), (1, 0), (2, 0)])
 def test_a_shifted_or_flipped_cube_would_fit_worse(fields, axis, shift):
     cube, truth, _ = fields

@@ -4,6 +4,7 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
+import rioxarray  # noqa: F401
 import shapely
 import xarray as xr
 from support.written_cubes import write_year
@@ -37,6 +38,22 @@ def test_undeclared_codes_in_another_groups_cube_are_missing(cubes, tmp_path):
     cube.to_netcdf(tmp_path / "theirs.nc")
     month = link_points(table(), tmp_path / "theirs.nc", by="month").iloc[0]
     assert month["pm25"] == pytest.approx(link_points(table(), cubes)["pm25"].drop(3).mean(), abs=1e-3)
+
+
+def test_years_joined_in_one_file_do_not_share_the_first_years_monitors(cubes, tmp_path):
+    earlier, _ = write_year(tmp_path / "2019", "2019-12-25", "2019-12-31")
+    with xr.open_mfdataset([earlier, cubes / "2020" / "pm25_2020.nc"], data_vars="minimal", compat="equals") as joined:
+        joined.drop_encoding().to_netcdf(tmp_path / "joined.nc")
+    assert len(link_points(table(), tmp_path / "joined.nc")) == 38
+    with pytest.raises(InputError, match="has no monitor_distance"):
+        link_points(table(), tmp_path / "joined.nc", quality=True)
+
+
+def test_distances_to_monitors_survive_reprojecting_the_cube(cubes, tmp_path):
+    cube = xr.load_dataset(cubes / "2020" / "pm25_2020.nc")[["pm25", "extrapolated"]].drop_vars(["lat", "lon"])
+    cube.drop_encoding().rio.write_crs(27700).rio.reproject(3035, resolution=1000).to_netcdf(tmp_path / "moved.nc")
+    moved = link_points(table(), tmp_path / "moved.nc", crs="EPSG:27700", quality=True)
+    assert moved["monitor_distance"].to_numpy() == pytest.approx(np.hypot(19, 20), abs=1)
 
 
 def test_a_home_until_9999_resumes_after_a_stay(cubes):

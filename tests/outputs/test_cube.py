@@ -58,7 +58,7 @@ def test_any_cube_reads_back_unclipped(tmp_path_factory, rows, columns, length, 
             assert_stored(cube[name], grid.to_raster(np.tile(values.astype(float), (length, 1))), 0.1)
         assert cube["monitor_distance_band"].flag_meanings.split()[1::5] == ["2_to_5_km", "over_100_km"]
         assert np.array_equal(cube["monitors_measuring"], support.measuring)
-        assert json.loads(cube.pm25grid_monitors) == sorted(monitors.tolist())
+        assert json.loads(cube.pm25grid_monitors) == {"year": 2020, "crs": grid.crs, "xy": sorted(monitors.tolist())}
 
 
 def test_position_dates_and_crs_reach_xarray(tmp_path):

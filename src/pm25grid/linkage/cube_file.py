@@ -11,9 +11,9 @@ import numpy as np
 from pyproj import CRS
 
 from pm25grid.errors import InputError
-from pm25grid.grid import Grid
+from pm25grid.grid import Grid, Places
 from pm25grid.monitors.readings import HIGHEST, LOWEST
-from pm25grid.outputs.support import MONITORS, monitor_distance
+from pm25grid.outputs.support import MonitorCells
 from pm25grid.outputs.variables import FORMAT
 
 AXES = {
@@ -34,16 +34,18 @@ class CubeFile:
                 raise InputError(f"{path} was written by a newer pm25grid. Upgrade to read it.")
             self.variables = [name for name, each in file.variables.items() if each.ndim == 3]
             self.pm25 = self._choose_variable(file, variable)
-            self.variables += ["monitor_distance"] * (MONITORS in self.attributes)
             dimensions = file[self.pm25].dimensions
             self._order = [self._position(file, dimensions, axis) for axis in AXES]
             time, y, x = (file[dimensions[position]] for position in self._order)
             self.days = self._days(time)
             bounds = file.variables.get(getattr(time, "bounds", ""))
-            if bounds is not None and "days since" in getattr(time, "units", "") and np.diff(bounds[:]).max() > 1:
+            units = getattr(bounds, "units", getattr(time, "units", ""))
+            if bounds is not None and "days since" in units and np.diff(bounds[:]).max() > 1:
                 raise InputError(f"{path} holds means over several days. Name only daily cubes in `cubes`.")
             self._flipped = y[0] < y[-1], x[0] > x[-1]
             self.grid = self._grid(np.sort(x[:]), np.sort(y[:]), crs or self._crs(file))
+        self._monitors = MonitorCells.of(self.attributes, self.days)
+        self.variables += ["monitor_distance"] if self._monitors else []
 
     @contextmanager
     def opened(self) -> Iterator[netCDF4.Dataset]:
@@ -56,11 +58,11 @@ class CubeFile:
 
     def read(self, file: netCDF4.Dataset, name: str, days: slice, rows: slice, columns: slice) -> np.ndarray:
         """float32, with NaN for missing values. `name` is `pm25` for the concentration, whatever its name."""
-        if name == "monitor_distance":
+        if name == "monitor_distance" and self._monitors:
             held = self.read(file, "extrapolated", slice(0, 1), rows, columns)[0]
-            xy = np.dstack(np.meshgrid(self.grid.x[columns], self.grid.y[rows]))
-            distance = np.where(np.isnan(held), held, monitor_distance(self.attributes, xy))
-            return np.broadcast_to(distance, (len(self.days[days]), *held.shape))
+            x, y = np.meshgrid(self.grid.x[columns], self.grid.y[rows])
+            distance = self._monitors.distance(Places(self.grid.crs, x.ravel(), y.ravel())).reshape(held.shape)
+            return np.broadcast_to(np.where(np.isnan(held), held, distance), (len(self.days[days]), *held.shape))
         wanted = [days]
         for part, size, flipped in zip((rows, columns), self.grid.shape, self._flipped, strict=True):
             wanted.append(slice(size - part.stop, size - part.start) if flipped else part)

@@ -11,7 +11,7 @@ import numpy as np
 from pm25grid.days import month
 from pm25grid.grid import Grid
 from pm25grid.outputs.provenance import provenance_attributes
-from pm25grid.outputs.support import Support, monitor_distance
+from pm25grid.outputs.support import MonitorCells, Support
 from pm25grid.outputs.tiles import slabs, writing_netcdf
 from pm25grid.outputs.variables import DAILY, DAILY_GUIDELINE, DISTANCE_BAND, EXTRAPOLATED, MEASURING, Variable, flag
 from pm25grid.validation.bands import distance_band
@@ -44,17 +44,15 @@ def write_cube(
 ) -> Totals:
     """Each block is the next run of days as (days, cells), a multiple of 16 days but for the last."""
     shared = provenance_attributes(provenance)
-    attributes = (
-        shared
-        | support.attributes
-        | {
-            "title": "Daily PM2.5",
-            "summary": "Daily mean PM2.5 near the ground in each cell, with a 95% prediction interval.",
-            "id": f"pm25_{days[0].astype('datetime64[Y]')}_{provenance['fingerprint']}",
-            "time_coverage_resolution": "P1D",
-        }
-    )
-    pm25, distance = DAILY[0], monitor_distance(attributes, grid.places.xy)
+    monitors = MonitorCells(days[0].item().year, grid.crs, np.unique(support.monitors, axis=0).tolist())
+    attributes = shared | {
+        "title": "Daily PM2.5",
+        "summary": "Daily mean PM2.5 near the ground in each cell, with a 95% prediction interval.",
+        "id": f"pm25_{monitors.year}_{provenance['fingerprint']}",
+        "time_coverage_resolution": "P1D",
+        **monitors.attributes,
+    }
+    pm25, distance = DAILY[0], monitors.distance(grid.places)
     layers = {DISTANCE_BAND: distance_band(distance), EXTRAPOLATED: support.extrapolated}
     series = {MEASURING: support.measuring}
     sums, above = np.zeros((12, len(grid.cells))), np.zeros((12, len(grid.cells)), np.uint8)

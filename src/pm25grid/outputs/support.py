@@ -2,11 +2,13 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-MONITORS = "pm25grid_monitors"
+from pm25grid.grid import Places, reproject
+
+ATTRIBUTE = "pm25grid_monitors"
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,14 +17,33 @@ class Support:
     measuring: np.ndarray  # (days,) how many of them measured PM2.5
     extrapolated: np.ndarray  # (cells,)
 
+
+@dataclass(frozen=True)
+class MonitorCells:
+    """Kept in an attribute: as a variable, their number would stop years from opening together.
+
+    Attributes outlive joining and reprojecting cubes, so these say which year and CRS they belong to.
+    """
+
+    year: int
+    crs: str
+    xy: list[list[float]]
+
+    @classmethod
+    def of(cls, attributes: dict[str, Any], days: np.ndarray) -> Self | None:
+        """Those in a cube's attributes, if they hold for all of its days."""
+        if ATTRIBUTE not in attributes:
+            return None
+        cells = cls(**json.loads(attributes[ATTRIBUTE]))
+        return cells if days[0].item().year == cells.year == days[-1].item().year else None
+
     @property
     def attributes(self) -> dict[str, str]:
-        # As a variable, their number would keep years from opening together.
-        return {MONITORS: json.dumps(np.unique(self.monitors, axis=0).tolist())}
+        return {ATTRIBUTE: json.dumps(vars(self))}
 
+    def distance(self, places: Places) -> np.ndarray:
+        """Kilometres from each place to the nearest."""
+        from pm25grid.interpolation.weighting import nearest_distance  # most linking is spared SciPy
 
-def monitor_distance(attributes: dict[str, Any], xy: np.ndarray) -> np.ndarray:
-    """Kilometres from each point to the nearest monitor of the cube with these attributes."""
-    from pm25grid.interpolation.weighting import nearest_distance  # most linking is spared SciPy
-
-    return nearest_distance(xy, np.array(json.loads(attributes[MONITORS]))).astype(np.float32)
+        monitors = np.column_stack(reproject(self.crs, places.crs, *np.transpose(self.xy)))
+        return nearest_distance(places.xy, monitors).astype(np.float32)

@@ -14,7 +14,7 @@ from pm25grid.grid import Grid
 from pm25grid.outputs.headline import score_row
 from pm25grid.outputs.netcdf import CHUNK, describe_span
 from pm25grid.outputs.report.frames import Coarsening, encode
-from pm25grid.outputs.support import monitor_distance
+from pm25grid.outputs.support import MonitorCells
 
 # Read as text even where they look like numbers or "NA".
 _TEXT_COLUMNS = dict.fromkeys(["site_id", "name", "network", "predictor"], str)
@@ -66,7 +66,9 @@ class Year:
 
     @cached_property
     def distance(self) -> np.ndarray:
-        return monitor_distance(self.attributes, self.grid.places.xy)
+        monitors = MonitorCells.of(self.attributes, self.days)
+        assert monitors
+        return monitors.distance(self.grid.places)
 
     @cached_property
     def extrapolated(self) -> np.ndarray:
