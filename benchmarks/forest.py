@@ -117,7 +117,8 @@ def small_tables(quick: bool) -> None:
     for sites in 7, 100:
         train, _ = forest_tables.monitors(sites, extra_daily=13, extra_static=15)
         ours, theirs = (
-            fastest(partial(our_forest, train, 100)) / 100,
+            # BLAS's threads spin for a while after making the table, which would double so short a CPU time.
+            fastest(partial(our_forest, train, 100), time.thread_time) / 100,
             peer_forest(train, 3 if quick else 20)[1],
         )
         report(f"fit, {len(train.day):,} rows x 70 columns, 100 trees", 1e3 * ours, 1e3 * theirs, "ms/tree", 15)
