@@ -14,10 +14,10 @@ import netCDF4
 import numpy as np
 import xarray as xr
 from scipy import ndimage
-from scipy.spatial import KDTree
 
 from pm25grid.days import days_between
 from pm25grid.grid import Grid
+from pm25grid.interpolation.weighting import nearest_distance
 from pm25grid.outputs.cube import write_cube
 from pm25grid.outputs.netcdf import CHUNK
 from pm25grid.outputs.report.build import MAP_BYTES
@@ -63,7 +63,7 @@ def generated_year(grid: Grid, days: int, rng: np.random.Generator) -> tuple[dic
     """Weather-sized patterns, fixed towns, and 3% of noise from cell to cell, as a forest leaves it."""
     cells = grid.cells
     monitors = rng.choice(grid.places.xy, 200)
-    distance = KDTree(monitors).query(grid.places.xy)[0] / 1000
+    distance = nearest_distance(grid.places.xy, monitors)
     patterns = np.array([smooth(rng, scale).ravel()[cells] for scale in [300] * 12 + [50] * 12])
     strength = np.repeat([0.1, 0.035], 12)
     towns = 0.08 * smooth(rng, 4).ravel()[cells] + 0.03 * rng.standard_normal(len(cells))

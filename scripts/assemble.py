@@ -34,7 +34,7 @@ with running(snakemake) as job:
 
     blocks = stretches(len(grid.places), DESCRIBED_CELLS, job.threads)
     unlike = np.concatenate(list(each(unlike_monitored, blocks, job.threads)))
-    support = Support(model.parts.monitors, (np.isfinite(imputed.usable) & ~imputed.imputed).sum(1), unlike)
+    support = Support(model.parts.monitors, imputed.measured.sum(1), unlike)
     chunks = map(load_arrays, job.inputs["chunks"])
     totals = write_cube(results / f"pm25_{year}.nc", grid, job.days, chunks, support, provenance, job.threads)
     write_summaries(totals, results, model.annual_interval, job.threads)

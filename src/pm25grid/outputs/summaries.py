@@ -19,7 +19,6 @@ from pm25grid.outputs.variables import DAYS_ABOVE, Variable, concentrations
 from pm25grid.threads import each
 
 STEP = 0.01
-_TIFF_UNITS = {"mean": "ug m-3", "days_above": "days"}
 _TIFF_TAGS = ("comment", "source", "acknowledgement", "generated", "provisional", "pm25grid_fingerprint")
 
 Interval = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -77,17 +76,19 @@ def _write(
     with writing_netcdf(folder / f"{kind}_{year}.nc", totals.grid, spans, list(fields), attributes, threads) as writer:
         writer.write(0, fields)
     tags = {key: attributes[key] for key in _TIFF_TAGS}
+    means = [variable for variable in fields if variable is not DAYS_ABOVE]
+    tiffs = {"mean": (means, "ug m-3"), "days_above": ([DAYS_ABOVE], "days")}
 
     def write_geotiff(name: str) -> None:
-        variables = [variable for variable in fields if (variable is DAYS_ABOVE) == (name == "days_above")]
+        variables, units = tiffs[name]
         bands = {
             f"{variable.name} {label}": variable.pack(values) * variable.step
             for variable in variables
             for label, values in zip(labels, fields[variable], strict=True)
         }
-        _write_geotiff(folder / f"{kind}_{name}_{year}.tif", totals.grid, bands, _TIFF_UNITS[name], tags)
+        _write_geotiff(folder / f"{kind}_{name}_{year}.tif", totals.grid, bands, units, tags)
 
-    list(each(write_geotiff, _TIFF_UNITS, threads))
+    list(each(write_geotiff, tiffs, threads))
 
 
 def _write_geotiff(path: Path, grid: Grid, bands: dict[str, np.ndarray], units: str, tags: dict[str, Any]) -> None:

@@ -50,7 +50,7 @@ class FitResult:
 
 def measuring_stations(monitors: Monitors, imputed: Imputed, features: Features) -> int:
     """How many stations have measured PM2.5 that can train."""
-    measuring = (np.isfinite(imputed.usable) & ~imputed.imputed).any(0) & features.reached
+    measuring = imputed.measured.any(0) & features.reached
     return monitors.sites["station"][measuring].nunique()
 
 

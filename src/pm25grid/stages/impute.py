@@ -43,6 +43,11 @@ class Imputed:
         return np.where(self.suspect, np.nan, self.values)
 
     @property
+    def measured(self) -> np.ndarray:
+        """Where a usable value was measured, not imputed."""
+        return np.isfinite(self.usable) & ~self.imputed
+
+    @property
     def share(self) -> float:
         """The imputed share of the site-days that have a value."""
         return float(self.imputed.sum() / max(np.isfinite(self.values).sum(), 1))

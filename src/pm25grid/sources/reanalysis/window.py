@@ -124,7 +124,7 @@ def _coordinates(dataset: netCDF4.Dataset, variable: netCDF4.Variable) -> dict[s
 
 def _declared_crs(dataset: netCDF4.Dataset, variable: netCDF4.Variable, placement: Placement, label: str) -> str | None:
     mappings = [each for each in dataset.variables.values() if "grid_mapping_name" in each.ncattrs()]
-    mapping = dataset.variables.get(getattr(variable, "grid_mapping", ""), next(iter(mappings), None))
+    mapping = dataset.variables.get(text_of(variable, "grid_mapping"), next(iter(mappings), None))
     if mapping is None:
         return None
     attributes = {key: np.asarray(value).tolist() for key, value in mapping.__dict__.items()}
@@ -161,7 +161,7 @@ def _axes(x: netCDF4.Variable, y: netCDF4.Variable, crs: str, placement: Placeme
     unit = None if crs == LONLAT else _metres_per_unit(crs)
     if unit is None:
         return _wrapped(across), up
-    stated = METRES.get(str(getattr(x, "units", "")).lower().removesuffix("s"), unit)
+    stated = METRES.get(text_of(x, "units").lower().removesuffix("s"), unit)
     if placement.unit_by_size:
         stated = 1000.0 if max(np.abs(across).max(), np.abs(up).max()) < 20_000 else 1.0
     return across * stated / unit, up * stated / unit
